@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(tilemeans VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Exact k-means that finishes in any memory")
+
+set(TILEMEANS_GPU auto CACHE STRING "GPU back end: auto, cuda, none or sim (the simulated device)")
+set_property(CACHE TILEMEANS_GPU PROPERTY STRINGS auto cuda none sim)
+option(TILEMEANS_IO "Build the file readers and kmeans-cli (needs Apache Arrow)" ${PROJECT_IS_TOP_LEVEL})
+option(TILEMEANS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEMEANS_BENCHMARKS "Build the benchmarks" OFF)
+option(TILEMEANS_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/compiler.cmake)
+include(cmake/gpu.cmake)
+
+add_subdirectory(src)
+if(TILEMEANS_IO)
+  add_subdirectory(src/io)
+  add_subdirectory(tools/kmeans-cli)
+endif()
+if(TILEMEANS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TILEMEANS_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,18 @@
+# Everything tools/dev needs beyond the C++ compiler and nvcc.
+name: tilemeans
+channels:
+  - conda-forge
+dependencies:
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - libhwy=1.4
+  - libarrow=25.0
+  - libparquet=25.0
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - gtest=1.18
+  - benchmark=1.9
+  - libboost-devel=1.91
+  - clang-tools=22.1
+  - clang-22=22.1

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include <tilemeans/export.hpp>
+
+struct CUstream_st;
+
+namespace tilemeans {
+
+/// The same type as `cudaStream_t`.
+using Stream = CUstream_st*;
+
+/// An IEEE 754 binary16 value, as storage only.
+struct Float16 {
+  std::uint16_t bits;
+};
+
+/// How values are stored. Everything narrower than float64 is clustered as float32.
+enum class DataType { float32, float64, float16, int8, uint8 };
+
+TILEMEANS_API std::string_view to_string(DataType type) noexcept;
+
+template <class T>
+consteval DataType data_type_of() {
+  if constexpr (std::is_same_v<T, float>) {
+    return DataType::float32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DataType::float64;
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    return DataType::float16;
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return DataType::int8;
+  } else {
+    static_assert(std::is_same_v<T, std::uint8_t>,
+                  "rows must be float, double, Float16, int8_t or uint8_t");
+    return DataType::uint8;
+  }
+}
+
+/// A matrix in host memory, read in place. Strides count elements.
+template <class T>
+struct MatrixView {
+  const T* data = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t features = 0;
+  std::int64_t row_stride = features;
+  std::int64_t feature_stride = 1;
+};
+
+/// A matrix in GPU memory, read after the work already queued on `stream`.
+template <class T>
+struct DeviceMatrixView {
+  const T* data = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t features = 0;
+  std::int64_t row_stride = features;
+  std::int64_t feature_stride = 1;
+  Stream stream = nullptr;
+};
+
+/// Rows that are read on demand, any number of times, and are the same each time.
+///
+/// Calls never overlap but may come from any thread. A pass asks for ranges in roughly ascending
+/// order; seeding also asks for single rows. Exceptions reach the caller of `fit` unchanged.
+class TILEMEANS_API RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  virtual std::int64_t rows() const = 0;
+  virtual std::int64_t features() const = 0;
+  virtual DataType data_type() const = 0;
+
+  /// Writes `count` x `features()` values of `data_type()`, without padding, to `values`.
+  virtual void read(std::int64_t first_row, std::int64_t count, void* values) = 0;
+
+  /// Whether `read` writes column after column instead of row after row.
+  virtual bool column_major() const { return false; }
+
+  /// A source with weights overrides both of these.
+  virtual bool has_weights() const { return false; }
+  virtual void read_weights(std::int64_t /*first_row*/, std::span<double> /*weights*/) {}
+};
+
+namespace detail {
+
+/// A host or device view with its element type erased.
+struct AnyView {
+  const void* data = nullptr;
+  DataType type = DataType::float32;
+  std::int64_t rows = 0;
+  std::int64_t features = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t feature_stride = 0;
+  bool on_device = false;
+  Stream stream = nullptr;
+};
+
+struct InputAccess;
+
+}  // namespace detail
+
+/// The rows to work on, with optional weights: one per row, in host memory, none negative.
+/// It owns nothing, and converts implicitly: `fit(x, ...)` or `fit({x, weights}, ...)`.
+class Input {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  template <class T>
+  Input(const MatrixView<T>& x, std::span<const double> weights = {})
+      : view_{x.data, data_type_of<T>(), x.rows, x.features, x.row_stride, x.feature_stride},
+        weights_(weights) {}
+
+  template <class T>
+  Input(const DeviceMatrixView<T>& x, std::span<const double> weights = {})
+      : view_{x.data,       data_type_of<T>(), x.rows, x.features,
+              x.row_stride, x.feature_stride,  true,   x.stream},
+        weights_(weights) {}
+
+  Input(RowSource& source, std::span<const double> weights = {})
+      : source_(&source), weights_(weights) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::int64_t rows() const { return source_ != nullptr ? source_->rows() : view_.rows; }
+  std::int64_t features() const {
+    return source_ != nullptr ? source_->features() : view_.features;
+  }
+  DataType data_type() const { return source_ != nullptr ? source_->data_type() : view_.type; }
+
+ private:
+  friend struct detail::InputAccess;
+
+  detail::AnyView view_;
+  RowSource* source_ = nullptr;
+  std::span<const double> weights_;
+};
+
+}  // namespace tilemeans

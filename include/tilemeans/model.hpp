@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tilemeans/execution.hpp>
+#include <tilemeans/export.hpp>
+#include <tilemeans/input.hpp>
+#include <tilemeans/report.hpp>
+
+namespace tilemeans {
+
+/// The answers for consecutive rows, valid during the call that delivers them.
+struct LabelBatch {
+  std::int64_t first_row = 0;
+  std::span<const std::int32_t> labels{};
+  std::span<const double> distances{};  ///< To each row's centroid; not squared.
+};
+
+/// Receives every row once, in order, on the calling thread.
+using LabelSink = std::function<void(const LabelBatch&)>;
+
+/// Receives whole rows of k distances, not squared, in order, on the calling thread.
+using DistanceSink = std::function<void(std::int64_t first_row, std::span<const double>)>;
+
+namespace detail {
+struct ModelData;
+struct ModelAccess;
+}  // namespace detail
+
+/// Fitted centroids. Immutable, cheap to copy and safe to share between threads.
+class TILEMEANS_API Model {
+ public:
+  /// A model from centroids found elsewhere, in host memory.
+  static Model from_centroids(const Input& centroids, std::vector<std::string> columns = {});
+  static Model load(const std::filesystem::path& file);
+
+  /// Writes a safetensors file, which appears whole or not at all.
+  void save(const std::filesystem::path& file) const;
+
+  std::int64_t k() const noexcept;
+  std::int64_t features() const noexcept;
+  /// float32 or float64: the type that holds every centroid exactly.
+  DataType data_type() const noexcept;
+  /// k x features, row after row, in the data's own units.
+  std::span<const double> centroids() const noexcept;
+  /// The features' names; empty if none were given.
+  const std::vector<std::string>& columns() const noexcept;
+  /// Rows are compared as (x - mean) / scale. Both are empty unless the fit standardized.
+  std::span<const double> column_means() const noexcept;
+  std::span<const double> column_scales() const noexcept;
+
+  /// Each row's nearest centroid; ties go to the lowest index.
+  std::vector<std::int32_t> predict(const Input& input, const Execution& execution = {}) const;
+  Report predict(const Input& input, const LabelSink& sink, const Execution& execution = {}) const;
+
+  /// The distance from each row to each centroid: rows x k.
+  std::vector<double> transform(const Input& input, const Execution& execution = {}) const;
+  Report transform(const Input& input, const DistanceSink& sink,
+                   const Execution& execution = {}) const;
+
+  /// Minus the inertia of `input`, so that higher is better.
+  double score(const Input& input, const Execution& execution = {}) const;
+
+ private:
+  friend struct detail::ModelAccess;
+  explicit Model(std::shared_ptr<const detail::ModelData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const detail::ModelData> data_;
+};
+
+}  // namespace tilemeans

@@ -1,0 +1,15 @@
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <tilemeans/callback.hpp>
+#include <tilemeans/devices.hpp>
+#include <tilemeans/error.hpp>
+#include <tilemeans/execution.hpp>
+#include <tilemeans/fit.hpp>
+#include <tilemeans/input.hpp>
+#include <tilemeans/model.hpp>
+#include <tilemeans/monitor.hpp>
+#include <tilemeans/plan.hpp>
+#include <tilemeans/predictor.hpp>
+#include <tilemeans/report.hpp>
+// IWYU pragma: end_exports

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
+
+#include <tilemeans/input.hpp>
+
+namespace tilemeans::detail {
+
+struct InputAccess {
+  static const AnyView& view(const Input& input) { return input.view_; }
+  static RowSource* source(const Input& input) { return input.source_; }
+  static std::span<const double> weights(const Input& input) { return input.weights_; }
+  static Input from_view(const AnyView& view, std::span<const double> weights = {}) {
+    Input input(MatrixView<float>{}, weights);
+    input.view_ = view;
+    return input;
+  }
+};
+
+/// Bytes per value.
+std::int64_t size_of(DataType type);
+
+/// float64 for float64, and float32 for all else.
+constexpr DataType compute_type(DataType stored) {
+  return stored == DataType::float64 ? DataType::float64 : DataType::float32;
+}
+
+/// Calls visit(float{}) or visit(double{}).
+template <class Visit>
+decltype(auto) with_compute_type(DataType type, Visit&& visit) {
+  if (type == DataType::float64) return visit(double{});
+  return visit(float{});
+}
+
+/// Per-column standardization, applied by `standardized`; both are empty if there is none.
+struct Scaling {
+  std::span<const double> means{};
+  std::span<const double> scales{};
+
+  bool active() const { return !means.empty(); }
+};
+
+/// Consecutive rows in host memory: row-major, unpadded, in the compute type, standardized.
+struct RowBlock {
+  const void* values = nullptr;
+  const double* weights = nullptr;  ///< Null if every row weighs 1.
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+/// Copies rows of a device view to host memory: row-major, unpadded, in the stored type.
+using DeviceRowReader =
+    std::function<void(const AnyView& view, std::int64_t first, std::int64_t count, void* out)>;
+
+/// Any `Input`, presented as `RowBlock`s. Threads may read at the same time.
+class Rows {
+ public:
+  /// Checks the input's shape and pointers; the values are checked by `scan_rows`.
+  explicit Rows(const Input& input, DeviceRowReader device_reader = {});
+
+  std::int64_t count() const { return count_; }
+  std::int64_t features() const { return features_; }
+  DataType stored_type() const { return stored_type_; }
+  DataType type() const { return compute_type(stored_type_); }
+  std::int64_t row_bytes() const { return features_ * size_of(type()); }
+  bool weighted() const { return source_has_weights_ || !weights_.empty(); }
+
+  /// The caller's view, unscaled; null for a `RowSource`.
+  const AnyView* view() const { return source_ == nullptr ? &view_ : nullptr; }
+  bool on_device() const { return view_.on_device; }
+
+  Scaling scaling() const { return scaling_; }
+  void set_scaling(Scaling scaling) { scaling_ = scaling; }
+
+  /// Whether blocks point into the caller's memory.
+  bool in_place() const;
+
+  /// The scratch that `read` needs for each row; 0 if `in_place()`.
+  std::int64_t scratch_bytes_per_row() const;
+
+  /// The block points into the caller's memory or into `scratch`, which is aligned to 8 bytes.
+  RowBlock read(std::int64_t first, std::int64_t count, std::byte* scratch) const;
+
+  /// Null if every row weighs 1. `scratch` has room for `count` values.
+  const double* read_weights(std::int64_t first, std::int64_t count, double* scratch) const;
+
+ private:
+  bool needs_staging() const;
+
+  AnyView view_;
+  RowSource* source_;
+  std::span<const double> weights_;
+  DeviceRowReader device_reader_;
+  std::int64_t count_;
+  std::int64_t features_;
+  DataType stored_type_;
+  bool source_has_weights_;
+  Scaling scaling_;
+  mutable std::mutex reading_;
+};
+
+}  // namespace tilemeans::detail

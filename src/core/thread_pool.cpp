@@ -1,0 +1,74 @@
+#include "src/core/thread_pool.hpp"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+namespace tilemeans::detail {
+
+ThreadPool::~ThreadPool() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
+  const auto wanted = static_cast<int>(std::min<std::int64_t>({workers, threads_, count})) - 1;
+  try {
+    // A new thread inherits this one's floating-point modes.
+    while (std::cmp_less(helpers_.size(), wanted)) {
+      helpers_.emplace_back(&ThreadPool::serve, this, static_cast<int>(helpers_.size()) + 1,
+                            round_);
+    }
+  } catch (const std::system_error&) {
+    threads_ = static_cast<int>(helpers_.size()) + 1;
+  }
+
+  std::unique_lock lock(mutex_);
+  task_ = &task;
+  count_ = count;
+  next_ = 0;
+  invited_ = busy_ = std::clamp(wanted, 0, static_cast<int>(helpers_.size()));
+  ++round_;
+  if (invited_ > 0) wake_.notify_all();
+  lock.unlock();
+
+  drain(0);
+
+  lock.lock();
+  done_.wait(lock, [&] { return busy_ == 0; });
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::serve(int worker, std::uint64_t seen_round) {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    wake_.wait(lock, [&] { return closing_ || (round_ != seen_round && worker <= invited_); });
+    if (closing_) return;
+    seen_round = round_;
+    lock.unlock();
+    drain(worker);
+    lock.lock();
+    if (--busy_ == 0) done_.notify_one();
+  }
+}
+
+void ThreadPool::drain(int worker) {
+  for (std::int64_t index = next_++; index < count_; index = next_++) {
+    try {
+      (*task_)(index, worker);
+    } catch (...) {
+      next_ = count_;
+      const std::scoped_lock lock(mutex_);
+      if (!failure_ || index < failed_index_) {
+        failure_ = std::current_exception();
+        failed_index_ = index;
+      }
+    }
+  }
+}
+
+}  // namespace tilemeans::detail

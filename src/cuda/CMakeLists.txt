@@ -1,0 +1,1 @@
+target_sources(tilemeans_core PRIVATE absent.cpp)

@@ -1,0 +1,16 @@
+#pragma once
+
+// The public entry points with a `Tuning`, for tests and benchmarks.
+
+#include <tilemeans/fit.hpp>
+
+#include "src/plan/job.hpp"
+
+namespace tilemeans::detail {
+
+Result fit(const Input& input, const Options& options, const Tuning& tuning);
+
+Report predict(const Model& model, const Input& input, const LabelSink& sink,
+               const Execution& execution, const Tuning& tuning);
+
+}  // namespace tilemeans::detail

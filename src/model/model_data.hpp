@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tilemeans/model.hpp>
+
+namespace tilemeans::detail {
+
+struct ModelData {
+  std::int64_t k = 0;
+  std::int64_t features = 0;
+  DataType type = DataType::float32;
+  std::vector<double> centroids{};  ///< In the data's own units; each is exact in `type`.
+  std::vector<std::string> columns{};
+  std::vector<double> means{};  ///< With `scales`, empty unless standardized.
+  std::vector<double> scales{};
+};
+
+struct ModelAccess {
+  static Model make(ModelData data) {
+    return Model(std::make_shared<const ModelData>(std::move(data)));
+  }
+  static const ModelData& data(const Model& model) { return *model.data_; }
+};
+
+}  // namespace tilemeans::detail

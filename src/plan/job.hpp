@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <tilemeans/input.hpp>
+
+#include "kernels/common/limbs.hpp"
+
+namespace tilemeans::detail {
+
+enum class Task {
+  fit,        ///< Every step but `all_distances`.
+  label,      ///< `label` only.
+  transform,  ///< `all_distances` only.
+};
+
+enum class RowPlace { host_view, device_view, source };
+
+/// All that a planner knows of a job.
+struct Job {
+  Task task = Task::fit;
+  std::int64_t rows = 0;
+  std::int64_t features = 0;
+  DataType stored_type = DataType::float32;
+  RowPlace place = RowPlace::host_view;
+  /// Whether the view is row-major, unpadded, in the compute type and not standardized.
+  bool plain_view = true;
+  std::int64_t scratch_bytes_per_row = 0;  ///< For `Rows::read`.
+  bool weighted = false;
+  std::int64_t k = 0;
+  /// The most centroids given to one `lower_distances` or `sum_gains`; 0 if there is no seeding.
+  std::int64_t candidates = 0;
+  SumLayout sums{};  ///< For `Task::fit`.
+  int threads = 1;
+};
+
+/// Overrides with which tests and benchmarks force a path. Zero or empty leaves it to the planner.
+struct Tuning {
+  std::string method{};  ///< A `Plan::method`; a back end ignores the names of the other's.
+  std::int64_t row_tile = 0;
+  std::int64_t centroid_tile = 0;
+  bool no_pruning = false;
+  double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
+};
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace tilemeans::detail {
+
+/// A temporary file with no name, so that it is gone after any exit. Threads may use disjoint
+/// ranges at once. Failures, a full disk among them, throw `IoError` naming the folder.
+class SpillFile {
+ public:
+  /// An empty `directory` means $TMPDIR, or else /var/tmp, which unlike /tmp is rarely in RAM.
+  explicit SpillFile(const std::filesystem::path& directory);
+  SpillFile(const SpillFile&) = delete;
+  SpillFile& operator=(const SpillFile&) = delete;
+  ~SpillFile();
+
+  void write(std::int64_t offset, std::int64_t bytes, const void* data);
+  void read(std::int64_t offset, std::int64_t bytes, void* data) const;
+
+ private:
+  std::filesystem::path directory_;
+  int descriptor_ = -1;
+};
+
+}  // namespace tilemeans::detail
