@@ -1,1 +1,7 @@
-# The file readers and writers.
+find_package(Arrow REQUIRED)
+find_package(Parquet REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilemeans_io STATIC ${sources})
+target_link_libraries(tilemeans_io PUBLIC tilemeans_core PRIVATE Arrow::arrow_shared Parquet::parquet_shared)
+add_library(tilemeans::io ALIAS tilemeans_io)

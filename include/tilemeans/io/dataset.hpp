@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <tilemeans/export.hpp>
+#include <tilemeans/input.hpp>
+#include <tilemeans/model.hpp>
+
+namespace tilemeans::io {
+
+/// What to do with a row that has an empty cell, a null or a NaN. An infinity is always an error.
+enum class Missing { error, drop };
+
+enum class Encoding { utf8, utf16le, utf16be, windows1252 };
+
+/// Settles what a CSV file leaves open. Whatever is absent is worked out from the file.
+struct CsvOptions {
+  std::optional<char> delimiter{};           ///< ' ' stands for any run of spaces and tabs.
+  std::optional<char> decimal{};             ///< '.' or ','.
+  std::optional<bool> header{};              ///< Whether the table's first row holds names.
+  std::optional<std::int64_t> skip_lines{};  ///< Lines above the table and its header.
+  std::optional<Encoding> encoding{};
+};
+
+struct ReadProgress {
+  std::int64_t rows = 0;
+  std::optional<double> fraction{};  ///< From 0 to 1; absent for a pipe.
+};
+
+/// Fields are only ever appended. Columns with no name are called "0", "1", and so on. A list
+/// column `e` gives the features `e[0]`, `e[1]`, ..., and is chosen as a whole.
+struct ReadOptions {
+  std::vector<std::string> columns{};  ///< The features, in order; empty is every numeric column.
+  std::vector<std::string> exclude{};
+  std::string weights{};            ///< The column of weights; never a feature.
+  std::vector<std::string> keep{};  ///< Columns to copy into outputs; never features.
+  Missing missing = Missing::error;
+  /// float32 or float64. Absent is the model's type, or else float32 if that holds every value of
+  /// the columns' types exactly, and otherwise, as for CSV, float64.
+  std::optional<DataType> data_type{};
+  /// Reads this model's features: by name, or by position where either side has no names.
+  std::optional<Model> model{};
+  CsvOptions csv{};
+  /// Budget in bytes; 0 is what cgroups and rlimits leave. Data beyond half of it stays on disk.
+  std::int64_t host_memory = 0;
+  int threads = 0;                          ///< 0 follows the CPU affinity and quota.
+  std::filesystem::path spill_directory{};  ///< Empty is $TMPDIR, or else /var/tmp.
+  std::stop_token stop{};                   ///< A request makes the call throw `Cancelled`.
+  std::function<void(const ReadProgress&)> on_progress{};  ///< On the calling thread.
+};
+
+/// A column that is not a feature.
+struct LeftOut {
+  std::string column{};
+  std::string reason{};  ///< For people to read, such as "text" or "excluded".
+};
+
+struct ReadSummary {
+  std::vector<std::filesystem::path> files{};  ///< With folders expanded, in the order read.
+  std::string format{};                        ///< For people to read, such as "CSV, semicolons".
+  bool named = false;                          ///< Whether the column names came from the files.
+  std::vector<LeftOut> left_out{};
+  std::int64_t dropped_rows = 0;
+  std::vector<std::string> warnings{};
+  std::int64_t peak_bytes = 0;  ///< The most memory held while reading.
+};
+
+namespace detail {
+struct DatasetState;
+struct DatasetAccess;
+}  // namespace detail
+
+/// The numeric rows of one or more files, checked to be finite, in memory or on disk.
+class TILEMEANS_API Dataset {
+ public:
+  /// Reads files, folders of shards and "-" (standard input), one after another.
+  ///
+  /// Throws `BadInput` for a missing file or unusable contents, `InvalidArgument` for options that
+  /// do not suit the files, `IoError`, `OutOfMemory` with the minimum, or `Cancelled`.
+  static Dataset open(const std::vector<std::filesystem::path>& inputs,
+                      const ReadOptions& options = {});
+
+  Dataset(Dataset&&) noexcept;
+  Dataset& operator=(Dataset&&) noexcept;
+  ~Dataset();
+
+  /// The rows and their weights. Valid until `move_to_disk` or the dataset's end.
+  Input input() const;
+  std::int64_t rows() const noexcept;  ///< Without the dropped ones.
+  /// The features' names.
+  const std::vector<std::string>& columns() const noexcept;
+  const ReadSummary& summary() const noexcept;
+
+  /// Where a row of `input()` stands among all rows read, dropped ones included; both from 0.
+  std::int64_t original_row(std::int64_t row) const;
+
+  /// Whether `input()` is a row-major view, as opposed to a `RowSource`.
+  bool in_memory() const noexcept;
+  /// The memory held now, with room for the writers' buffers. Take it off the fit's budget.
+  std::int64_t held_bytes() const noexcept;
+  /// Frees the rows' memory, for a fit that does not fit beside them. No value changes.
+  void move_to_disk();
+
+ private:
+  friend struct detail::DatasetAccess;
+  explicit Dataset(std::unique_ptr<detail::DatasetState> state);
+
+  std::unique_ptr<detail::DatasetState> state_;
+};
+
+/// Reads starting centroids for `data` into memory: its features by name, or by position where
+/// either side has no names. Pass `input()` of the result as `Options::initial_centroids`.
+TILEMEANS_API Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,
+                                     const CsvOptions& csv = {});
+
+}  // namespace tilemeans::io

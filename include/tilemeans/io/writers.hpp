@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tilemeans/export.hpp>
+#include <tilemeans/input.hpp>
+#include <tilemeans/io/dataset.hpp>
+#include <tilemeans/model.hpp>
+
+namespace tilemeans::io {
+
+namespace detail {
+struct OutputState;
+struct OutputAccess;
+}  // namespace detail
+
+/// Throws `InvalidArgument` if two outputs are one file, or if one is an input under any name or
+/// would become a shard of an input folder. Throws `IoError` if one cannot be written.
+TILEMEANS_API void check_outputs(const std::vector<std::filesystem::path>& outputs,
+                                 const std::vector<std::filesystem::path>& inputs);
+
+/// A .csv, .tsv, .parquet or .npy file for one table, which appears whole on `commit` or not at
+/// all. It must outlive the writer that fills it.
+class TILEMEANS_API OutputFile {
+ public:
+  /// Throws as `check_outputs` does, and `InvalidArgument` for any other extension.
+  explicit OutputFile(const std::filesystem::path& file,
+                      const std::vector<std::filesystem::path>& inputs = {});
+  OutputFile(OutputFile&&) noexcept;
+  OutputFile& operator=(OutputFile&&) noexcept;
+  ~OutputFile();
+
+  /// Call it once the table is finished.
+  void commit();
+  /// What the user should be told, such as how many cells were defused.
+  std::vector<std::string> notices() const;
+
+ private:
+  friend struct detail::OutputAccess;
+
+  std::unique_ptr<detail::OutputState> state_;
+};
+
+struct WriteOptions {
+  bool distances = false;  ///< Whether labels get a `distance` column.
+  bool verbatim = false;   ///< Whether CSV text that a spreadsheet would run is left as it is.
+};
+
+/// Writes a row for each row read: the kept columns, `cluster` (-1 if dropped) and `distance`.
+class TILEMEANS_API LabelWriter {
+ public:
+  LabelWriter(OutputFile& file, const Dataset& data, const WriteOptions& options = {});
+  LabelWriter(const LabelWriter&) = delete;
+  LabelWriter& operator=(const LabelWriter&) = delete;
+  ~LabelWriter();
+
+  /// Takes every row of `data.input()` once, in order.
+  void write(const LabelBatch& batch);
+  LabelSink sink() {
+    return [this](const LabelBatch& batch) { write(batch); };
+  }
+  void finish();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Writes the member nearest each centroid (ties: the first) as `cluster`, `row` (among all rows
+/// read, from 0), `size`, `distance` and the kept columns. An empty cluster has no row.
+class TILEMEANS_API RepresentativeWriter {
+ public:
+  /// What it holds for each cluster, beyond `Dataset::held_bytes`.
+  static constexpr std::int64_t bytes_per_cluster = 24;
+
+  RepresentativeWriter(OutputFile& file, const Dataset& data, std::int64_t k,
+                       const WriteOptions& options = {});
+  RepresentativeWriter(const RepresentativeWriter&) = delete;
+  RepresentativeWriter& operator=(const RepresentativeWriter&) = delete;
+  ~RepresentativeWriter();
+
+  /// Takes every row of `data.input()` once, in order, with its distance.
+  void write(const LabelBatch& batch);
+  LabelSink sink() {
+    return [this](const LabelBatch& batch) { write(batch); };
+  }
+  void finish();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Writes one row per centroid, under the model's column names. Reading it gives the same values.
+TILEMEANS_API void write_centroids(OutputFile& file, const Model& model,
+                                   const WriteOptions& options = {});
+
+/// Writes float32 or float64 rows, a batch at a time. `columns` may be empty.
+TILEMEANS_API void write_matrix(OutputFile& file, RowSource& rows,
+                                const std::vector<std::string>& columns = {});
+
+}  // namespace tilemeans::io

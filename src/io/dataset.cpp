@@ -1,0 +1,1 @@
+#include <tilemeans/io.hpp>
