@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "src/system/descriptor.hpp"
+
 namespace tilemeans::detail {
 
 /// A temporary file with no name, so that it is gone after any exit. Threads may use disjoint
@@ -10,17 +12,14 @@ namespace tilemeans::detail {
 class SpillFile {
  public:
   /// An empty `directory` means $TMPDIR, or else /var/tmp, which unlike /tmp is rarely in RAM.
-  explicit SpillFile(const std::filesystem::path& directory);
-  SpillFile(const SpillFile&) = delete;
-  SpillFile& operator=(const SpillFile&) = delete;
-  ~SpillFile();
+  explicit SpillFile(const std::filesystem::path& directory, Temporary kind = Temporary::unnamed);
 
   void write(std::int64_t offset, std::int64_t bytes, const void* data);
   void read(std::int64_t offset, std::int64_t bytes, void* data) const;
 
  private:
   std::filesystem::path directory_;
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace tilemeans::detail
