@@ -7,9 +7,11 @@ set_property(CACHE TILEMEANS_GPU PROPERTY STRINGS auto cuda none sim)
 option(TILEMEANS_IO "Build the file readers and kmeans-cli (needs Apache Arrow)" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMEANS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEMEANS_BENCHMARKS "Build the benchmarks" OFF)
+option(TILEMEANS_FETCH "Fetch Highway and nlohmann_json if they are not found" ON)
 option(TILEMEANS_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
 include(cmake/gpu.cmake)
 
 add_subdirectory(src)

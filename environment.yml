@@ -1,4 +1,4 @@
-# Everything tools/dev needs beyond the C++ compiler and nvcc.
+# What building and testing need beyond the C++ compiler and nvcc. tools/dev installs it.
 name: tilemeans
 channels:
   - conda-forge
@@ -14,5 +14,3 @@ dependencies:
   - gtest=1.18
   - benchmark=1.9
   - libboost-devel=1.91
-  - clang-tools=22.1
-  - clang-22=22.1

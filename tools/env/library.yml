@@ -1,0 +1,6 @@
+# What the library itself needs; CMake fetches these where the system lacks them.
+channels:
+  - conda-forge
+dependencies:
+  - libhwy=1.4
+  - nlohmann_json=3.12

@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts in tools/ and .ci/. Each function installs what it needs, once.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+export TILEMEANS_CACHE=${TILEMEANS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilemeans}
+
+conda_prefix() { "$root/tools/env/conda-prefix" "$root/$1"; }
+
+# Puts CMake, Ninja, ccache and the libraries of environment.yml in reach of any CMake run.
+use_build_tools() {
+  local prefix=${TILEMEANS_ENV:-}
+  if [[ -z $prefix ]]; then prefix=$(conda_prefix environment.yml); fi
+  export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+  # Relative paths let every checkout and every folder under build/ share objects.
+  export CCACHE_DIR=${CCACHE_DIR:-$TILEMEANS_CACHE/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
+# Sets CXX, unless the caller did. The argument is the newest g++ that nvcc accepts.
+use_compiler() {
+  local version prefix
+  if [[ -n ${CXX:-} ]]; then return; fi
+  version=$(g++ -dumpversion 2>/dev/null | cut -d. -f1) || true
+  if ((${version:-0} >= 12 && version <= ${1:-999})); then
+    CXX=$(type -P g++)
+  else
+    prefix=$(conda_prefix tools/env/compiler.yml)
+    CXX=$prefix/bin/g++
+    PATH=$prefix/bin:$PATH
+  fi
+  export CXX
+}
+
+# Sets CUDACXX to an nvcc that the driver and the cards support, or to nothing, and CXX to match.
+use_cuda() {
+  local choice prefix
+  choice=$("$root/tools/env/choose-cuda")
+  case $choice in
+    none) CUDACXX= ;;
+    system) CUDACXX=$(type -P nvcc) || { echo "tilemeans: there is no nvcc on PATH" >&2 && exit 1; } ;;
+    *)
+      prefix=$(conda_prefix "tools/env/cuda$choice.yml")
+      CUDACXX=$prefix/bin/nvcc
+      # Or CMake would take the runtime library of a toolkit under /usr/local.
+      export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$CMAKE_PREFIX_PATH:$prefix
+      ;;
+  esac
+  if [[ -z $CUDACXX ]]; then
+    use_compiler
+  elif [[ $("$CUDACXX" --version) == *"release 12."[0-3],* ]]; then
+    use_compiler 12
+  else
+    use_compiler 14
+  fi
+  export CUDACXX CUDAHOSTCXX=$CXX
+}
+
+# usage: use_venv NAME REQUIREMENTS_FILE. Puts a Python that has those packages first on PATH.
+use_venv() {
+  local venv
+  venv=$TILEMEANS_CACHE/$1-$(sha256sum <"$root/$2" | cut -c1-8)
+  if [[ ! -e $venv/.complete ]]; then
+    echo "tilemeans: installing $2 into $venv" >&2
+    python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --no-compile --requirement "$root/$2" >&2
+    touch "$venv/.complete"
+  fi
+  export PATH=$venv/bin:$PATH
+}
+
+use_python_tools() { use_venv python tools/env/requirements.txt; }
+
+use_lint_tools() {
+  local prefix
+  prefix=$(conda_prefix tools/env/lint.yml)
+  export PATH=$prefix/bin:$PATH
+  use_python_tools
+}
+
+# usage: configure PRESET. Prepares build/PRESET, afresh if the tools have changed since last time.
+configure() {
+  local preset=$1 options=() stamp=$root/build/$1/dev-settings settings
+  use_build_tools
+  case $preset in
+    cuda12) TILEMEANS_CUDA=12 use_cuda ;;
+    release) use_cuda ;;
+    *) use_compiler ;;
+  esac
+  if [[ $preset == release ]]; then
+    if [[ -n $CUDACXX ]]; then options+=(-DTILEMEANS_GPU=cuda); else options+=(-DTILEMEANS_GPU=none); fi
+  fi
+  if [[ ${CI:-} == true ]]; then options+=(-DTILEMEANS_WERROR=ON); fi
+
+  settings="$CMAKE_PREFIX_PATH $CXX ${CUDACXX:-} ${options[*]} $(sha256sum <"$root/CMakePresets.json")"
+  if [[ ! -e $stamp || $(<"$stamp") != "$settings" ]]; then
+    cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING "${options[@]}" >&2
+    echo "$settings" >"$stamp"
+  fi
+}
+
+# usage: build PRESET [TARGET...]
+build() {
+  configure "$1"
+  ninja -C "$root/build/$1" -j "${TILEMEANS_JOBS:-$(nproc)}" "${@:2}" >&2
+}
