@@ -1,0 +1,57 @@
+#pragma once
+
+// The elements of the device arrays, in a header that the planner can read without CUDA.
+
+#include <cstdint>
+
+#include "kernels/cuda/screen_layout.hpp"
+
+namespace tilemeans::detail {
+
+/// The bits of a half-precision operand.
+using HalfBits = std::uint16_t;
+
+/// What rounding a row or centroid to half precision gave, in the frame's units.
+struct RoundedNorms {
+  float squared;         ///< Of the rounded vector.
+  float residual;        ///< At least its distance from the clamped, unrounded one.
+  std::int32_t clamped;  ///< Whether a value was out of range. Then only lower bounds hold.
+};
+
+/// How a centroid differs from the one that the rows' bounds were made for.
+struct CentroidMotion {
+  float drift;  ///< At least the distance moved, in the frame's units; 0 only if it stood still.
+  std::int32_t group;
+};
+
+struct GroupMotion {
+  float drift;  ///< The largest of its members'.
+  std::int32_t members;
+  std::int32_t moved;
+};
+
+/// The groups that a row still has to look at.
+struct OpenGroups {
+  std::uint32_t mask;
+  /// Whether the row's own centroid stood still, so that only those that moved can take its place.
+  std::int32_t stayed;
+};
+
+/// A row's nearest centroid within one group; the index is -1 if all were beyond the row's limit.
+struct Finalist {
+  double distance;
+  std::int32_t index;
+};
+
+/// Totals of one pass, in the type that atomicAdd takes.
+struct PassCounters {
+  unsigned long long rows_changed;
+  unsigned long long pairs_scored;
+  unsigned long long values_refused;
+};
+
+inline constexpr int max_box_features = 8;
+inline constexpr int rows_per_box = 128;
+inline constexpr int centroids_per_box = 32;
+
+}  // namespace tilemeans::detail
