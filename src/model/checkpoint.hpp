@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "src/model/model_data.hpp"
+#include "src/system/folder_lock.hpp"
 
 namespace tilemeans::detail {
 
@@ -42,20 +43,29 @@ using FitIdentity = std::vector<std::pair<std::string, std::string>>;
 /// the fit's own buffers.
 class CheckpointFolder {
  public:
-  /// Creates the folder and fails at once if it cannot be written. `description` is the model
-  /// without its centroids.
+  using Warn = std::function<void(const std::string&)>;
+
+  /// Creates the folder and fails at once if it cannot be written or another fit is using it.
+  /// `description` is the model without its centroids.
   CheckpointFolder(std::filesystem::path directory, FitIdentity identity, ModelData description);
 
   /// Fills `state` from the newest whole checkpoint, warning of damaged ones; false if there is
   /// none. Throws `BadInput`, naming what differs, for a checkpoint of another fit.
-  bool load(FitState& state, const std::function<void(const std::string&)>& warn);
+  bool load(FitState& state, const Warn& warn);
+
+  /// For a fit that does not resume: warns if the first `save` will displace older checkpoints.
+  void start_afresh(const Warn& warn) const;
 
   void save(const FitState& state);
 
  private:
+  void remove_superseded(const std::filesystem::path& newest);
+
   std::filesystem::path directory_;
   FitIdentity identity_;
   ModelData description_;
+  FolderLock lock_;
+  std::filesystem::path last_good_;  ///< The last one loaded or saved.
 };
 
 }  // namespace tilemeans::detail

@@ -8,19 +8,16 @@
 #include <string>
 
 namespace tilemeans::detail {
-namespace {
 
-std::filesystem::path default_directory() {
+std::filesystem::path default_spill_directory() {
   const char* chosen = ::secure_getenv("TMPDIR");
   if (chosen != nullptr && *chosen != '\0') return chosen;
   // Minimal containers often lack /var/tmp, or mount only /tmp writable.
   return ::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
-}  // namespace
-
 SpillFile::SpillFile(const std::filesystem::path& directory, Temporary kind)
-    : directory_(directory.empty() ? default_directory() : directory) {
+    : directory_(directory.empty() ? default_spill_directory() : directory) {
   if (kind == Temporary::unnamed) {
     file_ = Descriptor(::open(directory_.c_str(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600));
     if (file_) return;

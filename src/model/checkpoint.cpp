@@ -1,0 +1,210 @@
+#include "src/model/checkpoint.hpp"
+
+#include <array>
+#include <charconv>
+#include <map>
+
+#include <tilemeans/error.hpp>
+
+#include "src/model/model_file.hpp"
+#include "src/system/atomic_file.hpp"
+#include "src/system/numbered_files.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr NumberedFiles checkpoint_files{"checkpoint-", ".safetensors", 1};
+constexpr std::string_view identity_prefix = "fit.";
+constexpr const char* displaced_name = "displaced.safetensors";
+
+/// Calls visit(key, field) for every number in a `FitState`.
+template <class State, class Visit>
+void for_each_number(State& state, const Visit& visit) {
+  const auto visit_run = [&](const std::string& prefix, auto& run) {
+    visit(prefix + "seeds", run.seeds);
+    visit(prefix + "seeding_rounds", run.seeding_rounds);
+    visit(prefix + "iterations", run.iterations);
+    visit(prefix + "converged", run.converged);
+  };
+  visit("state.restart", state.restart);
+  visit_run("state.", state.run);
+  visit("state.best_restart", state.best_restart);
+  visit_run("state.best_", state.best_run);
+  visit("state.best_inertia", state.best_inertia);
+  visit("state.cut_short_at", state.cut_short_at);
+}
+
+template <class Number>
+std::string encode_number(Number number) {
+  if constexpr (std::is_same_v<Number, bool>) {
+    return number ? "true" : "false";
+  } else {
+    std::array<char, 32> text{};
+    return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
+  }
+}
+
+template <class Number>
+bool decode_number(std::string_view text, Number& number) {
+  if constexpr (std::is_same_v<Number, bool>) {
+    number = text == "true";
+    return number || text == "false";
+  } else {
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, number);
+    return parsed.ec == std::errc() && parsed.ptr == end;
+  }
+}
+
+bool is_possible(const RunState& run, std::int64_t k) {
+  return run.seeds >= 0 && run.seeds <= k && run.seeding_rounds >= 0 && run.iterations >= 0 &&
+         (run.seeds == k || run.iterations == 0);
+}
+
+bool keeps_best(const FitState& state) {
+  return state.best_restart >= 0 && !state.best_centroids.empty();
+}
+
+/// Leaves the numbers in `state` alone unless all is well.
+void read_state(const SafetensorsReader& file, const ModelData& model, FitState& state) {
+  FitState read = state;
+  for_each_number(read, [&](const std::string& key, auto& number) {
+    if (!decode_number(file.text(key), number)) {
+      throw FileDefect("is damaged: metadata '" + key + "' is " + excerpt(file.text(key)));
+    }
+  });
+  if (!is_possible(read.run, model.k) || !is_possible(read.best_run, model.k) || read.restart < 0 ||
+      read.best_restart < -1 || read.best_restart > read.restart) {
+    throw FileDefect("is damaged: no fit can be in the state that it records");
+  }
+  if (read.run.seeds > 0) {
+    file.read("state.centroids", read.centroids.first(read.run.seeds * model.features));
+  }
+  if (keeps_best(read)) file.read("state.best_centroids", read.best_centroids);
+  state = read;
+}
+
+/// Such as "seed is '7' there but '8' here"; empty if the checkpoint is this fit's.
+std::string differences(const Metadata& saved, const FitIdentity& identity) {
+  std::map<std::string, std::array<std::string, 2>> values;
+  for (const auto& [key, value] : saved) {
+    if (key.starts_with(identity_prefix)) values[key.substr(identity_prefix.size())][0] = value;
+  }
+  for (const auto& [name, value] : identity) values[name][1] = as_utf8(value);
+  const auto show = [](const std::string& value) {
+    return value.empty() ? "unset" : excerpt(value);
+  };
+  std::string text;
+  for (const auto& [name, pair] : values) {
+    if (pair[0] == pair[1]) continue;
+    if (!text.empty()) text += ", and ";
+    text += name + " is " + show(pair[0]) + " there but " + show(pair[1]) + " here";
+  }
+  return text;
+}
+
+/// The winner so far, or else the first restart's centroids; empty during its seeding.
+std::span<const double> best_so_far(const FitState& state, std::int64_t k) {
+  if (keeps_best(state)) return state.best_centroids;
+  return state.run.seeds == k ? state.centroids : std::span<double>();
+}
+
+fs::path anchored(const fs::path& directory) {
+  std::error_code no_working_folder;
+  const fs::path absolute = fs::absolute(directory, no_working_folder);
+  return no_working_folder ? directory : absolute;
+}
+
+}  // namespace
+
+CheckpointFolder::CheckpointFolder(fs::path directory, FitIdentity identity, ModelData description)
+    : directory_(std::move(directory)),
+      identity_(std::move(identity)),
+      description_(std::move(description)),
+      lock_(directory_) {
+  directory_ = anchored(directory_);  // The program may change its working folder during the fit.
+  std::error_code ignored;
+  for (const fs::path& file : files_in(directory_)) {
+    if (is_abandoned_output(file)) fs::remove(file, ignored);
+  }
+  const AtomicFile trial(checkpoint_files.next_in(directory_));
+}
+
+bool CheckpointFolder::load(FitState& state, const Warn& warn) {
+  const auto checkpoints = checkpoint_files.list(directory_);
+  std::size_t left = checkpoints.size();
+  for (const fs::path& path : checkpoints) {
+    const std::string name = "checkpoint '" + path.string() + "' ";
+    --left;
+    try {
+      const SafetensorsReader file = SafetensorsReader::open(path);
+      if (const std::string differ = differences(file.metadata(), identity_); !differ.empty()) {
+        throw BadInput(name + "belongs to another fit: " + differ +
+                       "; give the same data and options, or another checkpoint folder");
+      }
+      read_state(file, description_, state);
+      last_good_ = path;
+      return true;
+    } catch (const NewerFormat& defect) {
+      throw BadInput(name + defect.what());
+    } catch (const FileDefect& defect) {
+      warn(name + defect.what() + (left > 0 ? "; trying the one before it" : "; starting afresh"));
+    }
+  }
+  return false;
+}
+
+void CheckpointFolder::start_afresh(const Warn& warn) const {
+  if (checkpoint_files.list(directory_).empty()) return;
+  warn("'" + directory_.string() +
+       "' holds checkpoints, but this fit does not resume: it will replace them and keep the "
+       "newest as '" +
+       displaced_name + "'");
+}
+
+void CheckpointFolder::save(const FitState& state) {
+  const ModelData& model = description_;
+  SafetensorsContent content = describe_model(model);
+  for (const auto& [name, value] : identity_) {
+    content.metadata[std::string(identity_prefix) + name] = value;
+  }
+  for_each_number(state, [&](const std::string& key, auto number) {
+    content.metadata[key] = encode_number(number);
+  });
+  if (state.run.seeds > 0) {
+    content.tensors["state.centroids"] = {state.centroids.first(state.run.seeds * model.features)};
+  }
+  if (keeps_best(state)) content.tensors["state.best_centroids"] = {state.best_centroids};
+  if (const std::span<const double> best = best_so_far(state, model.k); !best.empty()) {
+    SafetensorsContent::Matrix& centroids = content.tensors["centroids"] = {best};
+    if (!model.means.empty()) {
+      centroids.convert = [&](double value, std::int64_t column) {
+        return value * model.scales[column] + model.means[column];
+      };
+    }
+  }
+
+  const fs::path file = checkpoint_files.next_in(directory_);
+  write_safetensors(content, file);
+  remove_superseded(file);
+  last_good_ = file;
+}
+
+/// Runs only once `newest` is safe on disk. A file that will not go costs only space.
+void CheckpointFolder::remove_superseded(const fs::path& newest) {
+  // Someone who forgot to resume should not lose hours of work.
+  bool spare_one = last_good_.empty();
+  std::error_code ignored;
+  for (const fs::path& file : checkpoint_files.list(directory_)) {
+    if (file == newest || file == last_good_) continue;
+    if (std::exchange(spare_one, false)) {
+      fs::rename(file, directory_ / displaced_name, ignored);
+    } else {
+      fs::remove(file, ignored);
+    }
+  }
+}
+
+}  // namespace tilemeans::detail

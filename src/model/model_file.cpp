@@ -1,0 +1,107 @@
+#include "src/model/model_file.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <new>
+
+#include <tilemeans/error.hpp>
+
+namespace tilemeans {
+namespace detail {
+namespace {
+
+template <class Item>
+std::vector<Item> read_list(const SafetensorsReader& file, std::string_view key, std::int64_t count,
+                            std::optional<std::vector<Item>> (*decode)(std::string_view,
+                                                                       std::int64_t)) {
+  if (file.text(key) == "[]") return {};
+  std::optional<std::vector<Item>> items = decode(file.text(key), count);
+  if (!items) {
+    throw FileDefect("is damaged: metadata " + excerpt(key) + " does not describe its " +
+                     std::to_string(count) + " columns");
+  }
+  return std::move(*items);
+}
+
+ModelData read_model(const SafetensorsReader& file) {
+  if (file.text("metric") != "euclidean") {
+    throw FileDefect("uses the metric " + excerpt(file.text("metric")) +
+                     ", which this tilemeans lacks; use a newer one");
+  }
+  const Tensor* centroids = file.find("centroids");
+  if (centroids == nullptr) {
+    throw FileDefect(file.metadata().contains("state.seeds")
+                         ? "is a checkpoint from before the end of seeding, so it holds no model "
+                           "yet; resume the fit"
+                         : "is damaged: it has no tensor 'centroids'");
+  }
+  if (centroids->rows > std::numeric_limits<std::int32_t>::max()) {
+    throw FileDefect("has " + std::to_string(centroids->rows) +
+                     " centroids, more than 32-bit labels can tell apart");
+  }
+  ModelData model{.k = centroids->rows, .features = centroids->columns, .type = centroids->type};
+  model.columns = read_list(file, "columns", model.features, decode_names);
+  model.means = read_list(file, "column_means", model.features, decode_numbers);
+  model.scales = read_list(file, "column_scales", model.features, decode_numbers);
+  if (model.means.size() != model.scales.size() ||
+      std::ranges::any_of(model.scales, [](double scale) { return scale <= 0; })) {
+    throw FileDefect("is damaged: 'column_scales' lacks a positive scale for each mean");
+  }
+  model.centroids.resize(centroids->size());
+  file.read("centroids", model.centroids);
+  return model;
+}
+
+/// Gives failures their public types, and the name of what was being read.
+Model load_model(const std::string& name, const std::function<SafetensorsReader()>& open) {
+  try {
+    return ModelAccess::make(read_model(open()));
+  } catch (const FileDefect& defect) {
+    const std::string_view problem = defect.what();
+    const bool is_broken = problem.starts_with("is damaged") || problem.starts_with("is truncated");
+    throw BadInput(name + " " + defect.what() + (is_broken ? "; copy it again or refit" : ""));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(ErrorKind::host_out_of_memory, "not enough host memory to load " + name, 0);
+  }
+}
+
+SafetensorsContent whole_model(const ModelData& model) {
+  SafetensorsContent content = describe_model(model);
+  content.tensors["centroids"] = {model.centroids};
+  return content;
+}
+
+}  // namespace
+
+SafetensorsContent describe_model(const ModelData& model) {
+  return {.type = model.type,
+          .columns = model.features,
+          .metadata = {{"metric", "euclidean"},
+                       {"columns", encode_list(model.columns)},
+                       {"column_means", encode_list(model.means)},
+                       {"column_scales", encode_list(model.scales)}}};
+}
+
+std::string serialize_model(const Model& model) {
+  std::string bytes;
+  write_safetensors(whole_model(ModelAccess::data(model)),
+                    [&](std::string_view more) { bytes += more; });
+  return bytes;
+}
+
+Model parse_model(std::string_view bytes) {
+  return load_model("the model", [&] { return SafetensorsReader::from_bytes(bytes); });
+}
+
+}  // namespace detail
+
+Model Model::load(const std::filesystem::path& file) {
+  return detail::load_model("model '" + file.string() + "'",
+                            [&] { return detail::SafetensorsReader::open(file); });
+}
+
+void Model::save(const std::filesystem::path& file) const {
+  detail::write_safetensors(detail::whole_model(*data_), file);
+}
+
+}  // namespace tilemeans

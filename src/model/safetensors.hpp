@@ -1,0 +1,76 @@
+#pragma once
+
+// The container of models and checkpoints: a safetensors file whose metadata has a format version
+// and a checksum. Values are streamed through a small buffer. docs/formats.md defines it.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "src/model/safetensors_header.hpp"
+#include "src/system/descriptor.hpp"
+
+namespace tilemeans::detail {
+
+/// A file that is whole as far as we can tell, but beyond this version.
+class NewerFormat : public FileDefect {
+ public:
+  using FileDefect::FileDefect;
+};
+
+/// What to write. Every tensor has the same type and columns, so all stay aligned.
+struct SafetensorsContent {
+  struct Matrix {
+    std::span<const double> values{};
+    /// If set, gives what to write for a value in a column.
+    std::function<double(double value, std::int64_t column)> convert{};
+  };
+
+  DataType type = DataType::float32;
+  std::int64_t columns = 0;
+  Metadata metadata{};
+  std::map<std::string, Matrix> tensors{};
+};
+
+/// The same content always gives the same bytes.
+void write_safetensors(const SafetensorsContent& content,
+                       const std::function<void(std::string_view)>& sink);
+void write_safetensors(const SafetensorsContent& content, const std::filesystem::path& file);
+
+/// A file whose version, layout and checksum have been checked. Defects are thrown as `FileDefect`,
+/// and failures of the system as `IoError`.
+class SafetensorsReader {
+ public:
+  static SafetensorsReader open(const std::filesystem::path& file);
+  /// `bytes` must outlive the reader.
+  static SafetensorsReader from_bytes(std::string_view bytes);
+
+  const Metadata& metadata() const { return header_.metadata; }
+  /// The metadata's value for `key`, which must be there.
+  const std::string& text(std::string_view key) const;
+  /// Null if there is none.
+  const Tensor* find(std::string_view name) const;
+  /// Fills `values`, which must be the size of the tensor, and checks that they are finite.
+  void read(std::string_view name, std::span<double> values) const;
+
+ private:
+  SafetensorsReader() = default;
+  void read_header();
+  void check_layout() const;
+  void check_checksum() const;
+  void read_bytes(std::int64_t offset, std::int64_t bytes, void* data) const;
+  void stream(const Tensor& tensor, const std::function<void(std::string_view)>& sink) const;
+
+  std::filesystem::path path_;
+  Descriptor file_;
+  std::string_view bytes_;
+  std::int64_t size_ = 0;
+  std::int64_t data_start_ = 0;
+  SafetensorsHeader header_;
+};
+
+}  // namespace tilemeans::detail
