@@ -37,7 +37,8 @@ struct Steering {
   std::int64_t device_memory = 0;  ///< The same for the GPU.
 };
 
-/// Calls `on_sample` on a timer, from a thread of its own, in every phase.
+/// Calls `on_sample` before the work begins and then on a timer, from a thread of its own, in every
+/// phase. An exception from it ends the work and reaches the caller.
 struct Monitor {
   std::function<Steering(const ResourceSample&)> on_sample{};
   std::chrono::milliseconds interval{250};

@@ -12,4 +12,5 @@
 #include <tilemeans/plan.hpp>
 #include <tilemeans/predictor.hpp>
 #include <tilemeans/report.hpp>
+#include <tilemeans/report_callback.hpp>
 // IWYU pragma: end_exports

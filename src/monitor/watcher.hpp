@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -8,6 +7,7 @@
 #include <tilemeans/execution.hpp>
 
 #include "src/core/host_memory.hpp"
+#include "src/monitor/sampler.hpp"
 
 namespace tilemeans::detail {
 
@@ -15,7 +15,9 @@ namespace tilemeans::detail {
 /// thread and only follows the stop token. Every method may be called from any thread.
 class Watcher {
  public:
-  Watcher(const Execution& execution, const MemoryCounter& host, const MemoryCounter& device);
+  /// Returns once the monitor has answered its first sample, so that even a short call obeys it.
+  Watcher(const Execution& execution, const MemoryCounter& host, const MemoryCounter& device,
+          const SampleSources& sources = {});
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
   ~Watcher();
