@@ -1,0 +1,7 @@
+if(NOT TILEMEANS_GPU_BACKEND STREQUAL sim)
+  return()
+endif()
+if(NOT TARGET tilemeans_sim)
+  include(device.cmake)
+endif()
+tilemeans_add_tests(sim tilemeans_sim)

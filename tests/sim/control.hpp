@@ -1,0 +1,88 @@
+#pragma once
+
+// How tests shape the simulated machine and see what was done to it.
+//
+// What CUDA reports with an error code is reported with that code. What is undefined on hardware (a
+// misaligned copy, a barrier that not all threads reach) prints "simulated device: ..." and aborts,
+// so that no fallback can hide it.
+
+#include <cstdint>
+
+namespace tilemeans::sim {
+
+/// The order in which a kernel's blocks and threads run. `alternating` changes with every block.
+enum class ThreadOrder : std::uint8_t { alternating, forward, backward };
+
+/// What a synchronisation runs: only what it must, or first all that other streams hold.
+enum class StreamOrder : std::uint8_t { lazy, others_first };
+
+/// Ordinals such as "the Nth allocation" count from 1 since `reset`, over all devices; 0 is never.
+/// Kernels, matrix products and device-wide CUB calls all count as launches.
+struct Machine {
+  int devices = 1;
+  std::int64_t memory_bytes = std::int64_t{4} << 30;  ///< Of each device.
+  int compute_capability = 90;
+  int multiprocessors = 4;
+  int l2_bytes = 4 << 20;
+  bool memory_pools = true;
+  ThreadOrder thread_order = ThreadOrder::alternating;
+  StreamOrder stream_order = StreamOrder::lazy;
+
+  std::int64_t fail_allocation = 0;
+  std::int64_t fail_allocations_from = 0;
+  /// Another process takes up to this much of what is free, at once if neither moment is given.
+  std::int64_t neighbour_bytes = 0;
+  std::int64_t neighbour_at_launch = 0;
+  std::int64_t neighbour_at_allocation = 0;
+  std::int64_t neighbour_leaves_at_launch = 0;
+  bool refuse_pinned_memory = false;
+
+  /// Out of memory in disguise: how many of the first attempts fail.
+  int context_failures = 0;
+  int context_error = 2;          ///< cudaErrorMemoryAllocation; 46 is also seen.
+  int cublas_start_failures = 0;  ///< With CUBLAS_STATUS_NOT_INITIALIZED.
+  int module_load_failures = 0;   ///< At a kernel's first use.
+  int module_load_error = 2;      ///< 209 stands for a card that no code was built for.
+
+  int driver_error = 0;  ///< What every call returns: 35 for no driver, 100 for no device.
+  bool cublas_missing = false;
+  std::int64_t fail_gemm = 0;  ///< The Nth product returns CUBLAS_STATUS_EXECUTION_FAILED.
+  bool wrong_gemm = false;     ///< cuBLAS gives wrong numbers, for the probes to find.
+  bool wrong_mma = false;      ///< So does mma.sync.
+  std::int64_t fault_at_launch = 0;
+  int fault_error = 700;  ///< cudaErrorIllegalAddress.
+};
+
+struct Counters {
+  std::int64_t launches = 0;
+  std::int64_t gemms = 0;
+  std::int64_t mma_instructions = 0;
+  std::int64_t ldmatrix_bank_conflicts = 0;
+  std::int64_t allocations = 0;  ///< Of device memory, failed ones included.
+  std::int64_t pinned_allocations = 0;
+  std::int64_t bytes_to_device = 0;
+  std::int64_t bytes_to_host = 0;
+  std::int64_t synchronisations = 0;         ///< With a stream or an event.
+  std::int64_t device_synchronisations = 0;  ///< Calls to cudaDeviceSynchronize.
+  std::int64_t default_stream_uses = 0;
+  std::int64_t contexts = 0;
+  std::int64_t rejected_calls = 0;  ///< For bad arguments; each is also explained on stderr.
+  std::int64_t live_bytes = 0;
+  std::int64_t peak_bytes = 0;
+  /// Device and pinned allocations, streams, events, pools and cuBLAS handles. On a dead device an
+  /// attempt to release one counts as its release.
+  std::int64_t live_objects = 0;
+};
+
+/// Starts afresh on `machine`, dropping all that is still allocated or queued. Until the first call
+/// the machine is the default one, changed by SIM_DEVICE_MEMORY, SIM_FAIL_ALLOCATION and
+/// SIM_FAULT_AT_LAUNCH.
+void reset(const Machine& machine = {});
+
+/// Changes the machine under a running program, keeping its memory and the counters.
+void change(const Machine& machine);
+
+Machine machine();
+Counters counters();
+
+}  // namespace tilemeans::sim

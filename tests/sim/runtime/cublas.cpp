@@ -1,0 +1,227 @@
+// cuBLAS: its argument rules, float16 products that truncate as tensor cores do, and plain ones.
+
+#include <cublas_v2.h>
+#include <cuda_fp16.h>
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "tests/sim/runtime/state.hpp"
+#include "tests/sim/runtime/tensor_core.hpp"
+
+using namespace tilemeans::sim;
+
+namespace {
+
+/// A matrix seen as `count` vectors of length `depth`.
+struct Operand {
+  const void* data;
+  std::size_t count, depth, vector_stride, depth_stride;
+
+  template <class T>
+  const T& at(std::size_t vector, std::size_t i) const {
+    return static_cast<const T*>(data)[vector * vector_stride + i * depth_stride];
+  }
+};
+
+Operand make_operand(const void* data, int count, int depth, int leading, bool vectors_contiguous) {
+  const auto stride = static_cast<std::size_t>(leading);
+  return {data, static_cast<std::size_t>(count), static_cast<std::size_t>(depth),
+          vectors_contiguous ? stride : 1, vectors_contiguous ? 1 : stride};
+}
+
+void check_operand(const Operand& operand, std::size_t element_bytes) {
+  if (operand.depth == 0) return;
+  if (serial(operand.data) % element_bytes != 0) violation("a misaligned matrix");
+  check_reachable(operand.data, ((operand.count - 1) * operand.vector_stride +
+                                 (operand.depth - 1) * operand.depth_stride + 1) *
+                                    element_bytes);
+}
+
+template <class T>
+struct Output {
+  T* data;
+  std::size_t leading;
+  T alpha, beta;
+
+  void store(std::size_t row, std::size_t column, T product) const {
+    T& value = data[row + column * leading];
+    value = beta == 0 ? alpha * product : alpha * product + beta * value;
+  }
+};
+
+template <class T>
+void plain_product(const Operand& a, const Operand& b, const Output<T>& c) {
+  for (std::size_t column = 0; column < b.count; ++column) {
+    for (std::size_t row = 0; row < a.count; ++row) {
+      T sum = 0;
+      for (std::size_t i = 0; i < a.depth; ++i) sum += a.at<T>(row, i) * b.at<T>(column, i);
+      c.store(row, column, sum);
+    }
+  }
+}
+
+void half_product(const Operand& a, const Operand& b, const Output<float>& c) {
+  const std::size_t depth = (a.depth + tensor_depth - 1) / tensor_depth * tensor_depth;
+  std::vector<float> all_of_b(b.count * depth);
+  for (std::size_t column = 0; column < b.count; ++column) {
+    for (std::size_t i = 0; i < b.depth; ++i) {
+      all_of_b[column * depth + i] = __half2float(b.at<__half>(column, i));
+    }
+  }
+  std::vector<float> strip(depth * tensor_columns);
+  std::vector<float> sums;
+  for (std::size_t first = 0; first < a.count; first += tensor_columns) {
+    const std::size_t rows = std::min<std::size_t>(tensor_columns, a.count - first);
+    for (std::size_t row = 0; row < rows; ++row) {
+      for (std::size_t i = 0; i < a.depth; ++i) {
+        strip[i * tensor_columns + row] = __half2float(a.at<__half>(first + row, i));
+      }
+    }
+    sums.assign(b.count * tensor_columns, 0);
+    tensor_core_product(state().machine.compute_capability, all_of_b.data(), strip.data(), b.count,
+                        depth, sums.data());
+    for (std::size_t column = 0; column < b.count; ++column) {
+      for (std::size_t row = 0; row < rows; ++row) {
+        c.store(first + row, column, sums[column * tensor_columns + row]);
+      }
+    }
+  }
+}
+
+template <class T>
+std::function<void()> bind_product(void (*product)(const Operand&, const Operand&,
+                                                   const Output<T>&),
+                                   const Operand& a, const Operand& b, const Operand& c,
+                                   const void* alpha, const void* beta) {
+  const T sign = state().machine.wrong_gemm ? -1 : 1;
+  const Output<T> output{static_cast<T*>(const_cast<void*>(c.data)), c.vector_stride,
+                         sign * *static_cast<const T*>(alpha), *static_cast<const T*>(beta)};
+  return [=] { product(a, b, output); };
+}
+
+cublasStatus_t refuse(const char* why, cublasStatus_t status = CUBLAS_STATUS_INVALID_VALUE) {
+  reject(why);
+  return status;
+}
+
+cublasStatus_t with_handle(cublasHandle_t handle,
+                           const std::function<cublasStatus_t(cudaStream_t&)>& body) {
+  const auto lock = lock_machine();
+  const auto found = state().cublas_handles.find(serial(handle));
+  if (found == state().cublas_handles.end()) {
+    return refuse("no such cuBLAS handle", CUBLAS_STATUS_NOT_INITIALIZED);
+  }
+  if (found->second.first != current_device()) violation("a cuBLAS handle of another device");
+  return body(found->second.second);
+}
+
+}  // namespace
+
+const char* cublasGetStatusName(cublasStatus_t status) {
+  switch (status) {
+    case CUBLAS_STATUS_SUCCESS: return "CUBLAS_STATUS_SUCCESS";
+    case CUBLAS_STATUS_NOT_INITIALIZED: return "CUBLAS_STATUS_NOT_INITIALIZED";
+    case CUBLAS_STATUS_INVALID_VALUE: return "CUBLAS_STATUS_INVALID_VALUE";
+    case CUBLAS_STATUS_EXECUTION_FAILED: return "CUBLAS_STATUS_EXECUTION_FAILED";
+    case CUBLAS_STATUS_NOT_SUPPORTED: return "CUBLAS_STATUS_NOT_SUPPORTED";
+    default: return "a cuBLAS status that is never simulated";
+  }
+}
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
+  const cudaError_t status = call(Needs::context, [&] {
+    State& all = state();
+    if (all.cublas_attempts++ < all.machine.cublas_start_failures) return cudaErrorMemoryAllocation;
+    *handle = new_handle<cublasHandle_t>();
+    all.cublas_handles[serial(*handle)] = {current_device(), nullptr};
+    return cudaSuccess;
+  });
+  return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
+}
+
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+  return with_handle(handle, [&](cudaStream_t& /*stream*/) {
+    state().cublas_handles.erase(serial(handle));
+    --state().counters.live_objects;
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
+  return with_handle(handle, [&](cudaStream_t& its_stream) {
+    its_stream = stream;
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, std::size_t bytes) {
+  return with_handle(handle, [&](cudaStream_t& /*stream*/) {
+    if (serial(workspace) % 256 != 0) return refuse("a cuBLAS workspace not aligned to 256 bytes");
+    if (bytes != 0) check_reachable(workspace, bytes);
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
+  return with_handle(handle, [](cudaStream_t& /*stream*/) { return CUBLAS_STATUS_SUCCESS; });
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation,
+                            cublasOperation_t b_operation, int m, int n, int k, const void* alpha,
+                            const void* a, cudaDataType a_type, int lda, const void* b,
+                            cudaDataType b_type, int ldb, const void* beta, void* c,
+                            cudaDataType c_type, int ldc, cublasComputeType_t compute_type,
+                            cublasGemmAlgo_t /*algorithm*/) {
+  return with_handle(handle, [&](cudaStream_t& stream) {
+    if (std::min({m, n, k}) < 0) return refuse("a matrix of negative size");
+    if (lda < std::max(1, a_operation == CUBLAS_OP_N ? m : k) ||
+        ldb < std::max(1, b_operation == CUBLAS_OP_N ? k : n) || ldc < std::max(1, m)) {
+      return refuse("a leading dimension is too small");
+    }
+    const bool wide = compute_type >= CUBLAS_COMPUTE_64F;
+    const bool half = a_type == CUDA_R_16F;
+    if (a_type != b_type || wide != (a_type == CUDA_R_64F) ||
+        c_type != (wide ? CUDA_R_64F : CUDA_R_32F)) {
+      return refuse("types that cuBLAS does not combine", CUBLAS_STATUS_NOT_SUPPORTED);
+    }
+    if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
+
+    const Operand left = make_operand(a, m, k, lda, a_operation == CUBLAS_OP_T);
+    const Operand right = make_operand(b, n, k, ldb, b_operation == CUBLAS_OP_N);
+    const Operand out = make_operand(c, n, m, ldc, true);
+    const std::size_t out_bytes = wide ? 8 : 4;
+    check_operand(left, half ? 2 : out_bytes);
+    check_operand(right, half ? 2 : out_bytes);
+    check_operand(out, out_bytes);
+    if (++state().counters.gemms == state().machine.fail_gemm)
+      return CUBLAS_STATUS_EXECUTION_FAILED;
+
+    const auto work = wide ? bind_product(plain_product<double>, left, right, out, alpha, beta)
+                           : bind_product(half ? half_product : plain_product<float>, left, right,
+                                          out, alpha, beta);
+    return launch_algorithm(stream, work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
+                                                         : CUBLAS_STATUS_EXECUTION_FAILED;
+  });
+}
+
+namespace tilemeans::detail {
+
+void* cublas_symbol(const char* name) {
+  if (machine().cublas_missing) return nullptr;
+  const std::pair<std::string_view, void*> symbols[] = {
+      {"cublasGetStatusName", reinterpret_cast<void*>(cublasGetStatusName)},
+      {"cublasCreate_v2", reinterpret_cast<void*>(cublasCreate_v2)},
+      {"cublasDestroy_v2", reinterpret_cast<void*>(cublasDestroy_v2)},
+      {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},
+      {"cublasSetWorkspace_v2", reinterpret_cast<void*>(cublasSetWorkspace_v2)},
+      {"cublasSetMathMode", reinterpret_cast<void*>(cublasSetMathMode)},
+      {"cublasGemmEx", reinterpret_cast<void*>(cublasGemmEx)}};
+  for (const auto& [known, address] : symbols) {
+    if (known == name) return address;
+  }
+  violation("a cuBLAS function that is not simulated");
+}
+
+}  // namespace tilemeans::detail

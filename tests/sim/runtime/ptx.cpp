@@ -1,0 +1,146 @@
+#include <cuda_fp16.h>
+
+#include <array>
+#include <cstring>
+
+#include <sim/ptx.hpp>
+
+#include "tests/sim/runtime/state.hpp"
+#include "tests/sim/runtime/tensor_core.hpp"
+#include "tests/sim/runtime/threads.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+using sim::violation;
+using sim::warp_lanes;
+
+/// Shared addresses do not start at 0, nor at a multiple of more than was promised.
+constexpr std::uint32_t first_shared_address = 1024 + 128;
+
+void need_sm_80() {
+  if (sim::state().machine.compute_capability < 80)
+    violation("an sm_80 instruction on an older card");
+}
+
+unsigned char* sixteen_shared_bytes(std::uint32_t address) {
+  const std::span<unsigned char> shared = sim::block_shared_memory();
+  const std::size_t offset = address - first_shared_address;
+  if (offset + 16 > shared.size()) violation("an address outside dynamic shared memory");
+  if (address % 16 != 0) violation("a misaligned shared address");
+  return shared.data() + offset;
+}
+
+template <class Record>
+Record& record_of(void* const* records, int lane) {
+  if (records[lane] == nullptr) violation("ldmatrix or mma without all 32 lanes");
+  return *static_cast<Record*>(records[lane]);
+}
+
+struct LoadRecord {
+  std::uint32_t* fragments;
+  std::uint32_t row_address;
+};
+
+void do_load_matrices(void* const* records) {
+  need_sm_80();
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    unsigned banks = 0;
+    for (int row = 0; row < 8; ++row) {
+      const std::uint32_t address = record_of<LoadRecord>(records, 8 * matrix + row).row_address;
+      const auto* pairs = reinterpret_cast<const std::uint32_t*>(sixteen_shared_bytes(address));
+      for (int pair = 0; pair < 4; ++pair) {
+        record_of<LoadRecord>(records, 4 * row + pair).fragments[matrix] = pairs[pair];
+      }
+      banks |= 1U << (address / 16 % 8);
+    }
+    if (banks != 0xff) ++sim::state().counters.ldmatrix_bank_conflicts;
+  }
+}
+
+struct MultiplyRecord {
+  float* d;
+  const std::uint32_t* a;
+  std::array<std::uint32_t, 2> b;
+  const float* c;
+};
+
+void do_multiply(void* const* records) {
+  static const std::vector<float> widened = [] {
+    std::vector<float> table(1 << 16);
+    for (unsigned bits = 0; bits < table.size(); ++bits) {
+      table[bits] = __half2float({static_cast<unsigned short>(bits)});
+    }
+    return table;
+  }();
+  need_sm_80();
+  float a[16][16];
+  float b[16][8];
+  float sums[16][8];
+  for (int lane = 0; lane < warp_lanes; ++lane) {
+    const auto& record = record_of<MultiplyRecord>(records, lane);
+    const int group = lane / 4;
+    const int pair = 2 * (lane % 4);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      a[group + 8 * (i % 2)][pair + 8 * (i / 2)] = widened[record.a[i] & 0xffff];
+      a[group + 8 * (i % 2)][pair + 8 * (i / 2) + 1] = widened[record.a[i] >> 16];
+      b[pair + 8 * (i / 2) + i % 2][group] = widened[record.b[i / 2] >> (16 * (i % 2)) & 0xffff];
+      sums[group + 8 * (i / 2)][pair + i % 2] = record.c[i];
+    }
+  }
+  sim::State& all = sim::state();
+  ++all.counters.mma_instructions;
+  sim::tensor_core_product(all.machine.compute_capability, a[0], b[0], 16, 16, sums[0]);
+  const float sign = all.machine.wrong_mma ? -1 : 1;
+  for (int lane = 0; lane < warp_lanes; ++lane) {
+    float* d = record_of<MultiplyRecord>(records, lane).d;
+    for (int i = 0; i < 4; ++i) d[i] = sign * sums[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
+  }
+}
+
+}  // namespace
+
+unsigned char* dynamic_shared_memory() { return sim::block_shared_memory().data(); }
+
+std::uint32_t shared_address(const void* pointer) {
+  const std::uintptr_t offset = sim::serial(pointer) - sim::serial(dynamic_shared_memory());
+  if (offset > sim::block_shared_memory().size())
+    violation("a pointer outside dynamic shared memory");
+  return first_shared_address + static_cast<std::uint32_t>(offset);
+}
+
+void copy_16_async(std::uint32_t to, const void* from, bool wanted) {
+  need_sm_80();
+  if (sim::serial(from) % 16 != 0) violation("an asynchronous copy from a misaligned address");
+  if (wanted) sim::check_reachable(from, 16);
+  unsigned char* destination = sixteen_shared_bytes(to);
+  std::memset(destination, sim::poison_byte, 16);
+  sim::PendingCopies& pending = sim::pending_copies();
+  pending.copies.push_back({destination, wanted ? from : nullptr, pending.committed_groups});
+}
+
+void commit_copies() { ++sim::pending_copies().committed_groups; }
+
+void wait_for_copies_but(int pending_groups) {
+  static constexpr std::array<char, 16> zeros{};
+  sim::PendingCopies& pending = sim::pending_copies();
+  std::erase_if(pending.copies, [&](const sim::PendingCopies::Copy& copy) {
+    if (copy.group >= pending.committed_groups - pending_groups) return false;
+    std::memcpy(copy.to, copy.from != nullptr ? copy.from : zeros.data(), 16);
+    return true;
+  });
+}
+
+void load_matrices(std::uint32_t (&fragments)[4], std::uint32_t row_address) {
+  LoadRecord record{fragments, row_address};
+  sim::meet_warp(~0U, do_load_matrices, &record);
+}
+
+void multiply_add_16x8x16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                          std::uint32_t b1, const float (&c)[4]) {
+  MultiplyRecord record{d, a, {b0, b1}, c};
+  sim::meet_warp(~0U, do_multiply, &record);
+}
+
+}  // namespace tilemeans::detail

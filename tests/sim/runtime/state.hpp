@@ -1,0 +1,119 @@
+#pragma once
+
+// The whole simulated machine. One lock guards it, and is held while queued work runs.
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include <sim/hooks.hpp>
+
+#include "tests/sim/control.hpp"
+
+namespace tilemeans::sim {
+
+struct Queue {
+  int device = 0;
+  std::deque<std::function<void()>> work{};
+  std::int64_t done = 0;
+
+  std::int64_t queued() const { return done + static_cast<std::int64_t>(work.size()); }
+};
+
+/// A point in a queue's work. With no queue it has always been reached.
+struct Mark {
+  std::shared_ptr<Queue> queue{};
+  std::int64_t position = 0;
+};
+
+struct Event {
+  int device = 0;
+  Mark mark{};
+};
+
+enum class MemoryKind : std::uint8_t { device, pinned, registered };
+
+struct Allocation {
+  MemoryKind kind = MemoryKind::device;
+  int device = 0;
+  std::size_t bytes = 0;
+  bool freed = false;  ///< The caller has let go, but its stream has not got that far.
+};
+
+struct Device {
+  bool has_context = false;
+  cudaError_t fault = cudaSuccess;
+  std::int64_t used_bytes = 0;
+  std::int64_t neighbour_bytes = 0;
+  std::shared_ptr<Queue> default_queue{};
+  std::map<const void*, int> loaded_kernels{};  ///< With the dynamic shared memory each may use.
+};
+
+struct State {
+  Machine machine{};
+  Counters counters{};
+  std::map<int, Device> devices{};
+  std::map<const char*, Allocation> allocations{};
+  /// Handles are serial numbers, so that a destroyed one is never valid again.
+  std::uintptr_t last_handle = 16;
+  std::map<std::uintptr_t, std::shared_ptr<Queue>> streams{};
+  std::map<std::uintptr_t, Event> events{};
+  std::map<std::uintptr_t, int> pools{};
+  std::map<std::uintptr_t, std::pair<int, cudaStream_t>> cublas_handles{};  ///< Device and stream.
+  int context_attempts = 0;
+  int cublas_attempts = 0;
+  int module_attempts = 0;
+};
+
+State& state();
+std::unique_lock<std::recursive_mutex> lock_machine();
+int& current_device();
+
+inline std::uintptr_t serial(const void* handle) {
+  return reinterpret_cast<std::uintptr_t>(handle);
+}
+
+template <class Handle>
+Handle new_handle() {
+  ++state().counters.live_objects;
+  return reinterpret_cast<Handle>(++state().last_handle);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// What must be in order before a call's own work is tried. Releases need only the `driver`, so
+/// that they are counted on a dead device too.
+enum class Needs : std::uint8_t { driver, context };
+
+/// Runs one runtime call under the lock, and leaves a failure in the thread's last-error slot.
+cudaError_t call(Needs needs, const std::function<cudaError_t()>& body);
+
+/// Makes the current device's context if need be, and returns its sticky fault if it has one.
+cudaError_t use_context();
+
+/// Counts and explains a call with bad arguments.
+cudaError_t reject(const char* why, cudaError_t error = cudaErrorInvalidValue);
+
+int shared_memory_limit();
+std::int64_t free_bytes(int device);
+/// Lets the neighbour come or go if its moment has come.
+void move_neighbour(std::int64_t launch, std::int64_t allocation);
+
+/// The allocation that `pointer` is in or just past, or the end of `allocations`.
+std::map<const char*, Allocation>::iterator allocation_at(const void* pointer);
+/// Device memory is mapped only while queued work runs.
+void expose_device_memory(bool exposed);
+void drop_allocations();
+
+/// Null, having rejected the call, if there is no such stream.
+std::shared_ptr<Queue> queue_of(cudaStream_t stream);
+void finish(const Mark& mark);
+void finish_device(int device);
+/// Queues `work`, which is skipped if the device has died by then.
+void enqueue(Queue& queue, std::function<void()> work);
+
+}  // namespace tilemeans::sim
