@@ -16,6 +16,11 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+[[noreturn]] void throw_not_json(std::size_t place) {
+  const std::size_t in_file = sizeof(std::uint64_t) + place;
+  throw FileDefect("is damaged: its header is not JSON at byte " + std::to_string(in_file));
+}
+
 /// A parsed item takes far more memory than its text, so their number and depth are capped.
 Json parse(std::string_view text, std::int64_t most_items, int deepest) {
   const auto count = [&](int depth, Json::parse_event_t /*event*/, Json& /*item*/) {
@@ -27,8 +32,7 @@ Json parse(std::string_view text, std::int64_t most_items, int deepest) {
   try {
     return Json::parse(text.data(), text.data() + text.size(), count);
   } catch (const Json::parse_error& error) {
-    throw FileDefect("is damaged: its header is not JSON at byte " +
-                     std::to_string(error.byte + 7));
+    throw_not_json(error.byte - 1);
   } catch (const Json::out_of_range&) {
     throw FileDefect("is damaged: its header holds a number that is out of range");
   }
@@ -107,6 +111,9 @@ std::string encode_header(const SafetensorsHeader& header) {
 }
 
 SafetensorsHeader decode_header(std::string_view text, void (*check)(const Metadata&)) {
+  // The parser would take a zero byte for the end, and not look at the rest.
+  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos)
+    throw_not_json(zero);
   const Json json = parse(text, most_header_items, 8);
   if (!json.is_object()) throw FileDefect("is damaged: its header is not a JSON object");
   SafetensorsHeader header;

@@ -1,0 +1,183 @@
+#include "src/model/checkpoint.hpp"
+
+#include <gtest/gtest.h>
+
+#include <set>
+#include <tuple>
+
+#include <tilemeans/error.hpp>
+
+#include "tests/support/failure.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace tilemeans::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::CheckpointFolder;
+using detail::FitState;
+using Values = std::vector<double>;
+using Names = std::set<std::string>;
+
+constexpr const char* first = "checkpoint-000001.safetensors";
+constexpr const char* second = "checkpoint-000002.safetensors";
+constexpr const char* third = "checkpoint-000003.safetensors";
+
+auto numbers(const FitState& state) {
+  const auto of = [](const detail::RunState& run) {
+    return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged);
+  };
+  return std::tuple_cat(
+      of(state.run), of(state.best_run),
+      std::tuple(state.restart, state.best_restart, state.best_inertia, state.cut_short_at));
+}
+
+class Checkpoints : public ::testing::Test {
+ protected:
+  CheckpointFolder open(const detail::FitIdentity& identity = {{"data", "abc"}, {"seed", "7"}}) {
+    return {folder.path(),
+            identity,
+            {.k = 3,
+             .features = 2,
+             .type = DataType::float64,
+             .columns = {"x", "y"},
+             .means = {100, 200},
+             .scales = {2, 4}}};
+  }
+
+  void save_iterations(std::initializer_list<int> iterations) {
+    CheckpointFolder checkpoints = open();
+    for (const int iteration : iterations) {
+      checkpoints.save({.run = {.seeds = 3, .iterations = iteration}, .centroids = centroids});
+    }
+  }
+
+  /// In the middle of seeding its third restart. fixtures/checkpoint-v1.safetensors holds it.
+  FitState third_restart() {
+    return {.restart = 2,
+            .run = {.seeds = 2, .seeding_rounds = 1},
+            .centroids = centroids,
+            .best_restart = 1,
+            .best_run = {.seeds = 3, .seeding_rounds = 2, .iterations = 9, .converged = true},
+            .best_inertia = 0.1,
+            .best_centroids = best,
+            .cut_short_at = 20};
+  }
+
+  Names files() const {
+    Names names;
+    for (const fs::path& file : fs::directory_iterator(folder.path()))
+      names.insert(file.filename());
+    return names;
+  }
+
+  ScratchFolder folder;
+  Values centroids{0.1, 0.2, 0.3, 0.4, 0.5, 0.6};
+  Values best{1, 2, 3, 4, 5, 6};
+  Values loaded_centroids = Values(6, -1);
+  Values loaded_best = Values(6, -1);
+  FitState loaded{.centroids = loaded_centroids, .best_centroids = loaded_best};
+  std::string warnings;
+  CheckpointFolder::Warn warn = [this](const std::string& text) { warnings += text + "\n"; };
+};
+
+TEST_F(Checkpoints, Version1OpensWholeAndIsStillWhatWeWrite) {
+  const fs::path fixture = FIXTURES "/checkpoint-v1.safetensors";
+  open().save(third_restart());
+  EXPECT_EQ(read_file(folder / first), read_file(fixture));
+
+  folder.write(first, read_file(fixture));
+  ASSERT_TRUE(open().load(loaded, warn));
+  EXPECT_EQ(numbers(loaded), numbers(third_restart()));
+  EXPECT_EQ(loaded_centroids, (Values{0.1, 0.2, 0.3, 0.4, -1, -1}));
+  EXPECT_EQ(loaded_best, best);
+  EXPECT_EQ(warnings, "");
+
+  const Model model = Model::load(fixture);
+  EXPECT_EQ(Values(model.centroids().begin(), model.centroids().end()),
+            (Values{102, 208, 106, 216, 110, 224}));
+  EXPECT_EQ(model.columns(), (std::vector<std::string>{"x", "y"}));
+}
+
+TEST_F(Checkpoints, HoldAModelOnlyOnceSeedingIsOver) {
+  CheckpointFolder checkpoints = open();
+  for (const int seeds : {0, 2}) checkpoints.save({.run = {.seeds = seeds}, .centroids = best});
+  EXPECT_TRUE(fails_with<BadInput>([&] { Model::load(folder / first); }, {"seeding", "resume"}));
+  checkpoints.save({.run = {.seeds = 3}, .centroids = best});
+  EXPECT_EQ(Model::load(folder / third).centroids()[5], 224);
+}
+
+TEST_F(Checkpoints, NewestTwoAreKeptAndOtherFilesLeftAlone) {
+  EXPECT_FALSE(open().load(loaded, warn));
+  folder.write("checkpoint-1.safetensors", "the user's");
+  folder.write(".tilemeans-partial-1-0", "left by a kill");
+  save_iterations({1, 2, 3});
+  EXPECT_EQ(files(), (Names{second, third, "checkpoint-1.safetensors"}));
+  ASSERT_TRUE(open().load(loaded, warn));
+  EXPECT_EQ(loaded.run.iterations, 3);
+  EXPECT_EQ(warnings, "");
+}
+
+TEST_F(Checkpoints, DamagedOneFallsBackAndNeverPushesOutTheWholeOne) {
+  save_iterations({1, 2});
+  std::string bytes = read_file(folder / second);
+  bytes.back() ^= 1;
+  folder.write(second, bytes);
+  CheckpointFolder checkpoints = open();
+  ASSERT_TRUE(checkpoints.load(loaded, warn));
+  EXPECT_EQ(loaded.run.iterations, 1);
+  EXPECT_EQ(loaded_centroids, centroids);
+  EXPECT_TRUE(mentions(warnings, {second, "checksum", "the one before"}));
+  checkpoints.save(loaded);
+  EXPECT_EQ(files(), (Names{first, third}));
+}
+
+TEST_F(Checkpoints, WithNoneWholeTheFitStartsAfresh) {
+  save_iterations({1, -2});
+  fs::resize_file(folder / first, 100);
+  EXPECT_FALSE(open().load(loaded, warn));
+  EXPECT_TRUE(mentions(warnings, {second, "no fit can be", first, "truncated", "afresh"}));
+  EXPECT_EQ(numbers(loaded), numbers({}));
+}
+
+TEST_F(Checkpoints, AnotherFitsAreRefusedByNameAndKept) {
+  save_iterations({1, 2});
+  EXPECT_TRUE(fails_with<BadInput>(
+      [&] { open({{"data", "abc"}, {"seed", "8"}, {"tol", "0"}}).load(loaded, warn); },
+      {second, "another fit: seed is '7' there but '8' here", "tol is unset there"}));
+  EXPECT_EQ(files(), (Names{first, second}));
+}
+
+TEST_F(Checkpoints, NewerFormatIsRefusedRatherThanSkipped) {
+  save_iterations({1, 2});
+  std::string bytes = read_file(folder / second);
+  const std::string_view key = R"("tilemeans_format":")";
+  bytes[bytes.find(key) + key.size()] = '2';
+  folder.write(second, bytes);
+  EXPECT_TRUE(fails_with<BadInput>([&] { open().load(loaded, warn); }, {second, "version 2"}));
+}
+
+TEST_F(Checkpoints, FreshFitSetsOlderOnesAside) {
+  open().start_afresh(warn);
+  EXPECT_EQ(warnings, "");
+  save_iterations({50, 60});
+  const std::string newest = read_file(folder / second);
+  open().start_afresh(warn);
+  EXPECT_TRUE(mentions(warnings, {"does not resume", "displaced.safetensors"}));
+
+  save_iterations({1});
+  EXPECT_EQ(files(), (Names{third, "displaced.safetensors"}));
+  EXPECT_EQ(read_file(folder / "displaced.safetensors"), newest);
+  ASSERT_TRUE(open().load(loaded, warn));
+  EXPECT_EQ(loaded.run.iterations, 1);
+}
+
+TEST_F(Checkpoints, UnusableFolderFailsAtOnce) {
+  const fs::path file = folder.write("file", "");
+  EXPECT_TRUE(fails_with<IoError>([&] { CheckpointFolder(file / "below", {}, {}); }, {"below"}));
+  const CheckpointFolder in_use = open();
+  EXPECT_TRUE(fails_with<IoError>([&] { open(); }, {"another fit is using it"}));
+}
+
+}  // namespace
+}  // namespace tilemeans::testing
