@@ -16,3 +16,4 @@ set_source_files_properties(engine/devices.cpp PROPERTIES
 add_library(tilemeans::tilemeans ALIAS tilemeans_core)
 
 add_subdirectory(cuda)
+include(monitor/nvtx.cmake)
