@@ -163,7 +163,7 @@ TEST_F(SimulatedDevice, PartsOfAWarpMeetApartAndExitedThreadsAreNotWaitedFor) {
 __global__ void copy_kernel(const int* from, int* seen) {
   const auto* shared = reinterpret_cast<int*>(detail::dynamic_shared_memory());
   for (int group = 0; group < 2; ++group) {
-    detail::copy_16_async(detail::shared_address(shared) + 16 * group, from, group == 0);
+    detail::copy_16_async(detail::shared_address(shared) + 16 * group, from);
     detail::commit_copies();
   }
   seen[0] = shared[0];
@@ -178,7 +178,7 @@ TEST_F(SimulatedDevice, AnAsynchronousCopyArrivesOnlyWhenWaitedFor) {
   int* from = upload(Ints(8, 3));
   int* seen = allocate<int>(4);
   run(1, 32, copy_kernel, from, seen);
-  EXPECT_EQ(download(seen, 4), (Ints{poison<int>(), 3, poison<int>(), 0}));
+  EXPECT_EQ(download(seen, 4), (Ints{poison<int>(), 3, poison<int>(), 3}));
   EXPECT_CAUGHT(run(1, 32, copy_kernel, from + 1, seen), "misaligned");
   change({.compute_capability = 75});
   EXPECT_CAUGHT(run(1, 32, copy_kernel, from, seen), "older card");

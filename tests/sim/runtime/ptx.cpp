@@ -62,7 +62,6 @@ struct MultiplyRecord {
   float* d;
   const std::uint32_t* a;
   std::array<std::uint32_t, 2> b;
-  const float* c;
 };
 
 void do_multiply(void* const* records) {
@@ -86,7 +85,7 @@ void do_multiply(void* const* records) {
       a[group + 8 * (i % 2)][pair + 8 * (i / 2)] = widened[record.a[i] & 0xffff];
       a[group + 8 * (i % 2)][pair + 8 * (i / 2) + 1] = widened[record.a[i] >> 16];
       b[pair + 8 * (i / 2) + i % 2][group] = widened[record.b[i / 2] >> (16 * (i % 2)) & 0xffff];
-      sums[group + 8 * (i / 2)][pair + i % 2] = record.c[i];
+      sums[group + 8 * (i / 2)][pair + i % 2] = record.d[i];
     }
   }
   sim::State& all = sim::state();
@@ -110,24 +109,23 @@ std::uint32_t shared_address(const void* pointer) {
   return first_shared_address + static_cast<std::uint32_t>(offset);
 }
 
-void copy_16_async(std::uint32_t to, const void* from, bool wanted) {
+void copy_16_async(std::uint32_t to, const void* from) {
   need_sm_80();
   if (sim::serial(from) % 16 != 0) violation("an asynchronous copy from a misaligned address");
-  if (wanted) sim::check_reachable(from, 16);
+  sim::check_reachable(from, 16);
   unsigned char* destination = sixteen_shared_bytes(to);
   std::memset(destination, sim::poison_byte, 16);
   sim::PendingCopies& pending = sim::pending_copies();
-  pending.copies.push_back({destination, wanted ? from : nullptr, pending.committed_groups});
+  pending.copies.push_back({destination, from, pending.committed_groups});
 }
 
 void commit_copies() { ++sim::pending_copies().committed_groups; }
 
 void wait_for_copies_but(int pending_groups) {
-  static constexpr std::array<char, 16> zeros{};
   sim::PendingCopies& pending = sim::pending_copies();
   std::erase_if(pending.copies, [&](const sim::PendingCopies::Copy& copy) {
     if (copy.group >= pending.committed_groups - pending_groups) return false;
-    std::memcpy(copy.to, copy.from != nullptr ? copy.from : zeros.data(), 16);
+    std::memcpy(copy.to, copy.from, 16);
     return true;
   });
 }
@@ -138,8 +136,8 @@ void load_matrices(std::uint32_t (&fragments)[4], std::uint32_t row_address) {
 }
 
 void multiply_add_16x8x16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                          std::uint32_t b1, const float (&c)[4]) {
-  MultiplyRecord record{d, a, {b0, b1}, c};
+                          std::uint32_t b1) {
+  MultiplyRecord record{d, a, {b0, b1}};
   sim::meet_warp(~0U, do_multiply, &record);
 }
 

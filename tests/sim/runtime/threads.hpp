@@ -21,7 +21,7 @@ void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& bod
 struct PendingCopies {
   struct Copy {
     unsigned char* to;
-    const void* from;  ///< Null for zeros.
+    const void* from;
     int group;
   };
 

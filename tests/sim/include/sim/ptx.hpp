@@ -9,12 +9,16 @@ namespace tilemeans::detail {
 
 unsigned char* dynamic_shared_memory();
 std::uint32_t shared_address(const void* pointer);
-void copy_16_async(std::uint32_t to, const void* from, bool wanted);
+void copy_16_async(std::uint32_t to, const void* from);
 void commit_copies();
 void wait_for_copies_but(int pending_groups);
 void load_matrices(std::uint32_t (&fragments)[4], std::uint32_t row_address);
 void multiply_add_16x8x16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                          std::uint32_t b1, const float (&c)[4]);
+                          std::uint32_t b1);
+
+inline std::uint32_t replace_bits(std::uint32_t value, std::uint32_t mask, std::uint32_t bits) {
+  return (value & ~mask) | bits;
+}
 
 template <int PendingGroups>
 void wait_for_copies() {
