@@ -1,7 +1,7 @@
 #pragma once
 
 // Which element each lane holds, by CuTe's account. Written by
-// cute/print_fragment_layouts.cpp, which tools/check-kernels runs again to compare.
+// print_fragment_layouts.cu, which tools/check-kernels runs again to compare.
 
 namespace tilemeans::sim::cute_layouts {
 // clang-format off

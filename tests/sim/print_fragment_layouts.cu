@@ -29,7 +29,7 @@ int main() {
   std::printf(
       "#pragma once\n\n"
       "// Which element each lane holds, by CuTe's account. Written by\n"
-      "// cute/print_fragment_layouts.cpp, which tools/check-kernels runs again to compare.\n\n"
+      "// print_fragment_layouts.cu, which tools/check-kernels runs again to compare.\n\n"
       "namespace tilemeans::sim::cute_layouts {\n// clang-format off\n");
   print_table<Multiply::ALayout>("row + 16 * feature", "mma_a");
   print_table<Multiply::BLayout>("column + 8 * feature", "mma_b");

@@ -1,0 +1,5 @@
+# compute-sanitizer, which tools/gpu-check packs; installed without dependencies.
+channels:
+  - conda-forge
+dependencies:
+  - cuda-sanitizer-api=13.1
