@@ -144,7 +144,7 @@ class FusedScreen : public testing::Test {
     }
   }
 
-  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): the same cases every run.
+  std::mt19937 random{1};
 };
 
 TEST_F(FusedScreen, FindsTheLeadersWithFewerAndMoreChunksThanStages) {

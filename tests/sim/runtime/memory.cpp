@@ -11,13 +11,11 @@
 #include "tests/sim/runtime/state.hpp"
 
 // Present when the program is linked with ASan, though this file is not instrumented.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, std::size_t bytes);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, std::size_t bytes);
 [[gnu::weak]] int __sanitizer_get_ownership(const volatile void* pointer);
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace tilemeans::sim {
 namespace {

@@ -17,7 +17,7 @@ std::atomic<bool> started{false};
 std::atomic<bool> forked_after_start{false};
 
 void read_variable(const char* name, std::int64_t& value) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  const char* text = std::getenv(name);
   if (text == nullptr || *text == 0) return;
   const char* end = text + std::strlen(text);
   const auto parsed = std::from_chars(text, end, value);

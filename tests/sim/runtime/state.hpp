@@ -82,7 +82,7 @@ inline std::uintptr_t serial(const void* handle) {
 template <class Handle>
 Handle new_handle() {
   ++state().counters.live_objects;
-  return reinterpret_cast<Handle>(++state().last_handle);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<Handle>(++state().last_handle);
 }
 
 /// What must be in order before a call's own work is tried. Releases need only the `driver`, so

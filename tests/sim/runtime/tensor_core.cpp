@@ -15,7 +15,7 @@ constexpr float smallest_normal = 0x1p-14F;
 /// For alignment a subnormal operand counts as the smallest normal one.
 [[gnu::always_inline]] inline Floats alignment_size(Floats values) {
   const auto size = reinterpret_cast<Floats>(magnitude_bits(values));
-  return (size != 0) & (size < smallest_normal) ? Floats{} + smallest_normal : size;
+  return ((size != 0) & (size < smallest_normal)) ? Floats{} + smallest_normal : size;
 }
 
 template <int Terms, int ExtraBits>

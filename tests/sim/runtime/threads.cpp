@@ -14,12 +14,10 @@
 #include <boost/context/detail/fcontext.hpp>
 #include <sim/hooks.hpp>
 
-// NOLINTBEGIN(readability-identifier-naming): CUDA's names.
 uint3 threadIdx;
 uint3 blockIdx;
 dim3 blockDim;
 dim3 gridDim;
-// NOLINTEND(readability-identifier-naming)
 
 namespace tilemeans::sim {
 namespace {

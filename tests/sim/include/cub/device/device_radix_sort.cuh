@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 namespace cub {
@@ -48,14 +49,13 @@ struct DeviceRadixSort {
     values.selector ^= flip;
     const Key mask = Key(~Key{0}) >> (sizeof(Key) * 8 - (end_bit - begin_bit)) << begin_bit;
     return tilemeans::sim::launch_algorithm(stream, [=]() mutable {
-      std::vector<std::pair<Key, Value>> pairs(size);
-      for (std::size_t i = 0; i < size; ++i) pairs[i] = {keys_in[i], values_in[i]};
-      std::stable_sort(pairs.begin(), pairs.end(), [=](const auto& a, const auto& b) {
-        return (a.first & mask) < (b.first & mask);
-      });
+      std::vector<std::tuple<Key, std::size_t, Key, Value>> items(size);
       for (std::size_t i = 0; i < size; ++i) {
-        keys.Current()[i] = pairs[i].first;
-        values.Current()[i] = pairs[i].second;
+        items[i] = {keys_in[i] & mask, i, keys_in[i], values_in[i]};
+      }
+      std::sort(items.begin(), items.end());
+      for (std::size_t i = 0; i < size; ++i) {
+        std::tie(std::ignore, std::ignore, keys.Current()[i], values.Current()[i]) = items[i];
       }
       std::fill_n(keys.Alternate(), size, tilemeans::sim::poison<Key>());
       std::fill_n(values.Alternate(), size, tilemeans::sim::poison<Value>());
