@@ -58,8 +58,7 @@ void unmap_device_memory(const char* pointer, std::size_t bytes) {
   static std::deque<Pages> quarantine;
   const Pages pages(pointer, bytes);
   if (__asan_unpoison_memory_region != nullptr) {
-    __asan_unpoison_memory_region(pages.start, alignment);
-    __asan_unpoison_memory_region(pointer + bytes, pages.bytes - alignment - bytes);
+    __asan_unpoison_memory_region(pages.start, pages.bytes);
   }
   mprotect(pages.start, pages.bytes, PROT_NONE);
   madvise(pages.start, pages.bytes, MADV_DONTNEED);
