@@ -1,1 +1,238 @@
-#include <tilemeans/io.hpp>
+#include <tilemeans/io/dataset.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <tilemeans/error.hpp>
+
+#include "src/io/dataset_state.hpp"
+#include "src/io/failures.hpp"
+#include "src/io/text.hpp"
+
+namespace tilemeans::io {
+namespace detail {
+namespace {
+
+/// What the writers hold while they write a dataset's labels, centroids or representatives.
+constexpr std::int64_t writer_bytes = 640 * kib;
+
+class StoredRows final : public RowSource {
+ public:
+  explicit StoredRows(const DatasetState& state) : stores_(state.stores), shards_(state.shards) {
+    for (const ArrayShard& shard : shards_) {
+      scratch_.resize(std::max<std::size_t>(scratch_.size(), shard.decoder.scratch_bytes()));
+    }
+  }
+
+  std::int64_t rows() const override { return stores_.rows; }
+  std::int64_t features() const override { return stores_.features(); }
+  DataType data_type() const override { return stores_.type; }
+  bool has_weights() const override { return stores_.weighted; }
+
+  void read_weights(std::int64_t first_row, std::span<double> weights) override {
+    check_range(first_row, std::ssize(weights));
+    stores_.weights.read(first_row * 8, std::ssize(weights) * 8, weights.data());
+  }
+
+  void read(std::int64_t first_row, std::int64_t count, void* values) override {
+    check_range(first_row, count);
+    const std::int64_t row_bytes = stores_.row_bytes();
+    if (shards_.empty()) {
+      stores_.values.read(first_row * row_bytes, count * row_bytes, values);
+      return;
+    }
+    for (std::int64_t done = 0; done < count;) {
+      const std::int64_t row = first_row + done;
+      const ArrayShard& shard =
+          *--std::ranges::upper_bound(shards_, row, {}, &ArrayShard::first_row);
+      const std::int64_t start = row - shard.first_row;
+      const std::int64_t part = std::min(count - done, shard.decoder.layout().rows - start);
+      shard.decoder.decode(open(shard), start, part, scratch_.data(),
+                           static_cast<char*>(values) + done * row_bytes);
+      done += part;
+    }
+  }
+
+ private:
+  void check_range(std::int64_t first, std::int64_t count) const {
+    if (first < 0 || count < 0 || count > stores_.rows - first) {
+      throw InvalidArgument("cannot read " + counted(count, "row") + " from row " +
+                            std::to_string(first) + " of " + std::to_string(stores_.rows));
+    }
+  }
+
+  /// Only one shard is open at a time, since there may be more of them than descriptors.
+  const RandomAccess& open(const ArrayShard& shard) {
+    if (open_shard_ != &shard) {
+      std::error_code gone;
+      if (std::filesystem::last_write_time(shard.file, gone) == shard.written) {
+        open_bytes_ = open_file(shard.file, {}).bytes;
+      } else {
+        open_bytes_ = nullptr;
+      }
+      open_shard_ = open_bytes_ ? &shard : nullptr;
+      if (!open_bytes_) throw IoError(shard.file.string() + " changed while it was being used");
+    }
+    return *open_bytes_;
+  }
+
+  const RowStores& stores_;
+  const std::vector<ArrayShard>& shards_;
+  std::string scratch_;
+  const ArrayShard* open_shard_ = nullptr;
+  std::shared_ptr<const RandomAccess> open_bytes_;
+};
+
+bool is_named_like_an_id(const std::string& name) {
+  constexpr std::string_view whole[] = {"index", "row", "rowid", "#", "no", "no.", "nr", "key"};
+  constexpr std::string_view last_word[] = {"id", "idx", "uid", "zip", "zipcode", "postcode"};
+  const bool camel_case = name.size() > 2 && name[name.size() - 3] >= 'a' &&
+                          (name.ends_with("Id") || name.ends_with("ID"));
+  return camel_case || is_one_of(name, whole) ||
+         is_one_of(std::string_view(name).substr(name.find_last_of(" _-.") + 1), last_word);
+}
+
+/// Judges by the first rows: an id is whole, and either counts up or is named like one.
+void warn_of_ids(DatasetState& state) {
+  const RowStores& stores = state.stores;
+  const std::int64_t features = stores.features();
+  const std::int64_t rows = std::min<std::int64_t>(stores.rows, 64);
+  if (features == 1) return;
+  std::string stored(stores.row_bytes(), '\0');
+  std::vector<double> row(features);
+  std::vector<double> previous(features);
+  std::vector<bool> whole(features, true);
+  std::vector<std::int64_t> steps_of_one(features);
+  const Scalar type = stores.type == DataType::float64 ? Scalar::float64 : Scalar::float32;
+  for (std::int64_t r = 0; r < rows; ++r, row.swap(previous)) {
+    state.source->read(r, 1, stored.data());
+    convert({stored.data(), type, 0, features}, 1, DataType::float64, row.data(), 0);
+    for (std::int64_t f = 0; f < features; ++f) {
+      if (row[f] != std::floor(row[f])) whole[f] = false;
+      if (r > 0 && row[f] == previous[f] + 1) ++steps_of_one[f];
+    }
+  }
+  for (std::int64_t f = 0, warned = 0; f < features && warned < 3; ++f) {
+    const bool counts_up = rows >= 8 && steps_of_one[f] >= (rows - 1) * 9 / 10;
+    if (!whole[f] || !(counts_up || is_named_like_an_id(stores.columns[f]))) continue;
+    state.summary.warnings.push_back("column " + quote(stores.columns[f]) + " looks like " +
+                                     (counts_up ? "a row number" : "an id") +
+                                     " but is being clustered; leave it out with --exclude, or "
+                                     "copy it to the labels with --keep");
+    ++warned;
+  }
+}
+
+void check_options(const ReadOptions& options) {
+  if (options.data_type && options.data_type != DataType::float32 &&
+      options.data_type != DataType::float64) {
+    throw InvalidArgument("files are read as float32 or float64, not as " +
+                          std::string(to_string(*options.data_type)));
+  }
+  if (options.host_memory < 0 || options.threads < 0 || options.csv.skip_lines.value_or(0) < 0) {
+    throw InvalidArgument("the host budget, the threads and the lines to skip cannot be negative");
+  }
+  const char decimal = options.csv.decimal.value_or('.');
+  if (decimal != '.' && decimal != ',') {
+    throw InvalidArgument("--decimal is '.' or ',', not " + quote({&decimal, 1}));
+  }
+  const char delimiter = options.csv.delimiter.value_or(',');
+  if (std::string_view("\"\r\n.\0", 5).find(delimiter) != std::string_view::npos ||
+      is_digit(delimiter)) {
+    throw InvalidArgument("--delimiter cannot be " + quote({&delimiter, 1}));
+  }
+  for (auto name = options.keep.begin(); name != options.keep.end(); ++name) {
+    if (std::find(options.keep.begin(), name, *name) != name) {
+      throw InvalidArgument("--keep names " + quote(*name) + " twice");
+    }
+  }
+}
+
+Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
+                     const Expected& expected) {
+  return with_typed_errors([&] {
+    check_options(options);
+    auto state = std::make_unique<DatasetState>();
+    state->spill_directory = options.spill_directory;
+    state->stop = options.stop;
+    const bool automatic = load(*state, inputs, options, expected);
+    state->source = std::make_unique<StoredRows>(*state);
+    if (automatic && expected.features == 0) warn_of_ids(*state);
+    // The names here and in a writer, and the scratch for array files, whether or not it is in use:
+    // what stays held must not depend on the budget.
+    const auto columns = state->stores.features() + std::ssize(state->summary.left_out);
+    state->overhead_bytes =
+        writer_bytes + 64 * kib + 128 * columns + 512 * std::ssize(state->summary.files);
+    return DatasetAccess::make(std::move(state));
+  });
+}
+
+}  // namespace
+}  // namespace detail
+
+Dataset Dataset::open(const std::vector<std::filesystem::path>& inputs,
+                      const ReadOptions& options) {
+  if (!options.model) return detail::open_dataset(inputs, options, {});
+  const Model& model = *options.model;
+  ReadOptions typed = options;
+  typed.data_type = options.data_type.value_or(model.data_type());
+  return detail::open_dataset(inputs, typed, {"the model", model.columns(), model.features()});
+}
+
+Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,
+                       const CsvOptions& csv) {
+  const detail::DatasetState& state = detail::DatasetAccess::state(data);
+  // In float64, so that the fit is the one to round them.
+  Dataset centroids = detail::open_dataset({file},
+                                           {.data_type = DataType::float64,
+                                            .csv = csv,
+                                            .threads = 1,
+                                            .spill_directory = state.spill_directory,
+                                            .stop = state.stop},
+                                           {"the data", data.columns(), state.stores.features()});
+  if (!centroids.in_memory()) {
+    throw OutOfMemory(ErrorKind::host_out_of_memory,
+                      "the centroids in " + file.string() + " do not fit in memory", 0);
+  }
+  return centroids;
+}
+
+Dataset::Dataset(std::unique_ptr<detail::DatasetState> state) : state_(std::move(state)) {}
+Dataset::Dataset(Dataset&&) noexcept = default;
+Dataset& Dataset::operator=(Dataset&&) noexcept = default;
+Dataset::~Dataset() = default;
+
+Input Dataset::input() const {
+  if (!in_memory()) return *state_->source;
+  const detail::RowStores& stores = state_->stores;
+  const std::span weights(reinterpret_cast<const double*>(stores.weights.data()),
+                          stores.weights.size() / 8);
+  const auto view = [&]<class T>(T) -> Input {
+    return {MatrixView<T>{reinterpret_cast<const T*>(stores.values.data()), stores.rows,
+                          stores.features()},
+            weights};
+  };
+  return stores.type == DataType::float64 ? view(double{}) : view(float{});
+}
+
+std::int64_t Dataset::rows() const noexcept { return state_->stores.rows; }
+const std::vector<std::string>& Dataset::columns() const noexcept { return state_->stores.columns; }
+const ReadSummary& Dataset::summary() const noexcept { return state_->summary; }
+bool Dataset::in_memory() const noexcept { return !state_->stores.values.on_disk(); }
+
+std::int64_t Dataset::held_bytes() const noexcept {
+  return state_->stores.held_bytes() + state_->overhead_bytes;
+}
+
+std::int64_t Dataset::original_row(std::int64_t row) const {
+  const detail::RowStores& stores = state_->stores;
+  if (row < 0 || row >= stores.rows) {
+    throw InvalidArgument("there is no row " + std::to_string(row) + " among " +
+                          std::to_string(stores.rows));
+  }
+  return stores.original_row(row);
+}
+
+void Dataset::move_to_disk() { state_->stores.move_to_disk(state_->spill_directory, state_->stop); }
+
+}  // namespace tilemeans::io

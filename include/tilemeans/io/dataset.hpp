@@ -69,7 +69,8 @@ struct ReadSummary {
   std::vector<LeftOut> left_out{};
   std::int64_t dropped_rows = 0;
   std::vector<std::string> warnings{};
-  std::int64_t peak_bytes = 0;  ///< The most memory held while reading.
+  std::int64_t peak_bytes = 0;     ///< The most memory held while reading.
+  std::int64_t minimum_bytes = 0;  ///< The smallest `host_memory` under which reading works.
 };
 
 namespace detail {

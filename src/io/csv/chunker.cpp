@@ -1,0 +1,177 @@
+#include "src/io/csv/chunker.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <tilemeans/error.hpp>
+
+#include "src/io/csv/encoding.hpp"
+#include "src/io/text.hpp"
+
+namespace tilemeans::io::detail {
+namespace {
+
+// A chunk, its fields and its values stay within a core's cache.
+constexpr std::int64_t chunk_text = 128 * kib;
+constexpr std::int64_t chunk_cells = 16 * kib;
+constexpr std::int64_t longest_total_row = 16 * kib;
+
+/// Whether there are enough lines, other than comments, to tell a header from data.
+bool is_enough_to_sniff(std::string_view text) {
+  RecordCursor cursor(text, false, {Dialect::none}, 1);
+  int lines = 0;
+  for (auto record = cursor.next(); record && lines < 4; record = cursor.next()) {
+    if (!has_comment_mark(record->text) && !record->text.empty()) ++lines;
+  }
+  return lines == 4;
+}
+
+}  // namespace
+
+Chunker::Chunker(std::unique_ptr<ByteStream> stream, std::string name, ReadContext& context)
+    : stream_(decode_text(std::move(stream), context.options().csv.encoding, name)),
+      name_(std::move(name)),
+      context_(context),
+      buffer_(context.memory(), chunk_text) {
+  const CsvOptions& options = context.options().csv;
+  refill(0);
+  skip_lines(options.skip_lines.value_or(0));
+  while (!drained_ && line_room() < max_line_bytes && !is_enough_to_sniff(buffered())) widen();
+  table_ = sniff({buffered(), drained_, options.skip_lines.value_or(0) + 1}, options, name_);
+  cursor_ = RecordCursor({}, false, table_.dialect, table_.data_line);
+  refill(static_cast<std::int64_t>(table_.data_offset));
+}
+
+std::int64_t Chunker::bytes_for(std::int64_t line_room) const {
+  return line_room + line_room / 2 + stream_->held_bytes();
+}
+
+std::int64_t Chunker::chunk_bytes(std::int64_t line_room) {
+  return chunk_text + longest_total_row + line_room + 2;
+}
+
+std::int64_t Chunker::chunk_rows() const {
+  // One more than is aimed for, since a chunk does not end on what may be a row of totals.
+  return std::max<std::int64_t>(1, chunk_cells / std::ssize(table_.schema.columns)) + 1;
+}
+
+void Chunker::refill(std::int64_t consumed) {
+  check_stop(context_.options().stop);
+  size_ -= consumed;
+  std::memmove(buffer_.data(), buffer_.data() + consumed, size_);
+  if (!drained_) size_ += stream_->read(buffer_.data() + size_, buffer_.size() - size_);
+  drained_ = drained_ || size_ < buffer_.size();
+  cursor_ = RecordCursor(buffered(), drained_, table_.dialect, cursor_.line());
+}
+
+void Chunker::widen() {
+  if (line_room() >= max_line_bytes) {
+    throw BadInput(line_place(name_, cursor_.line()) + " is longer than the limit of " +
+                   counted(max_line_bytes, "byte") + ", or has a quote that is never closed");
+  }
+  HostArray<char> wider(context_.memory(), 2 * buffer_.size());
+  std::copy_n(buffer_.data(), size_, wider.data());
+  buffer_ = std::move(wider);
+  refill(0);
+}
+
+void Chunker::skip_lines(std::int64_t count) {
+  bool after_return = false;
+  while (size_ > 0 && (count > 0 || after_return)) {
+    std::int64_t at = 0;
+    for (; at < size_ && (count > 0 || after_return); ++at) {
+      const char c = buffer_[at];
+      const bool second_half = std::exchange(after_return, false) && c == '\n';
+      if (count == 0 && !second_half) break;
+      if (!second_half && (c == '\n' || c == '\r')) --count;
+      after_return = c == '\r';
+    }
+    refill(at);
+  }
+}
+
+std::optional<Record> Chunker::next_record() {
+  if (auto record = cursor_.next()) return record;
+  if (drained_) return std::nullopt;
+  refill(static_cast<std::int64_t>(cursor_.offset()));
+  return cursor_.next();
+}
+
+bool Chunker::is_row(const Record& record) {
+  if (is_blank_record(record.text, table_.dialect)) {
+    // These could also be rows whose every value is missing.
+    if (table_.schema.columns.size() == 1 ||
+        (table_.dialect.gap == 0 &&
+         record.text.find(table_.dialect.delimiter) != std::string::npos)) {
+      if (trailing_blanks_++ + inner_blanks_ == 0) first_blank_line_ = record.line;
+    }
+    return false;
+  }
+  if (record.unclosed) throw BadInput(line_place(name_, record.line) + ": a quote is never closed");
+  if (table_.is_comment(record.text, fields_)) return false;
+  inner_blanks_ += std::exchange(trailing_blanks_, 0);
+  return true;
+}
+
+void Chunker::append(const Record& record, Chunk& chunk) {
+  const auto put = [&chunk](std::string_view text, char end) {
+    std::memcpy(chunk.text.data() + chunk.size, text.data(), text.size());
+    chunk.size += std::ssize(text);
+    chunk.text[chunk.size++] = end;
+  };
+  if (table_.dialect.gap > 0 || table_.padded || record.padded_quote) {
+    split_fields(record.text, table_.dialect, fields_);
+    for (const std::string_view field : fields_) put(field, table_.dialect.delimiter);
+    chunk.text[chunk.size - 1] = '\n';
+  } else {
+    put(record.text, '\n');
+  }
+  chunk.lines[chunk.rows++] = record.line;
+}
+
+bool Chunker::next(Chunk& chunk) {
+  chunk.size = 0;
+  chunk.rows = 0;
+  chunk.first_row = rows_;
+  const std::int64_t most_rows = chunk_rows() - 1;
+  std::optional<std::int64_t> total_start;  // Set while the last row looks like one of totals.
+  while (!ended_ && (total_start || (chunk.size < chunk_text && chunk.rows < most_rows))) {
+    const std::optional<Record> record = next_record();
+    if (!record && !drained_) break;
+    if (!record) {
+      if (total_start && rows_ + chunk.rows > 1) {
+        chunk.size = *total_start;
+        table_.schema.warnings.push_back(line_place(name_, chunk.lines[--chunk.rows]) +
+                                         " was taken for a row of totals and skipped");
+      }
+      finish();
+    } else if (is_row(*record)) {
+      table_.total_is_a_value |= total_start.has_value();
+      const bool total = !table_.total_is_a_value && std::ssize(record->text) < longest_total_row &&
+                         starts_with_total(record->text, table_.dialect);
+      total_start = total ? std::optional(chunk.size) : std::nullopt;
+      append(*record, chunk);
+    }
+  }
+  rows_ += chunk.rows;
+  return chunk.rows > 0;
+}
+
+void Chunker::finish() {
+  ended_ = true;
+  if (inner_blanks_ == 0) return;
+  table_.schema.warnings.push_back(name_ + ": skipped " + counted(inner_blanks_, "empty row") +
+                                   " among the data, first on line " +
+                                   std::to_string(first_blank_line_) +
+                                   "; an empty row gets no label");
+}
+
+void Chunker::skip_rest() {
+  while (!ended_) {
+    if (next_record()) continue;
+    ended_ = drained_;
+    if (!ended_) widen();
+  }
+}
+
+}  // namespace tilemeans::io::detail

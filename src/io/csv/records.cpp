@@ -1,0 +1,122 @@
+#include "src/io/csv/records.hpp"
+
+#include <algorithm>
+
+#include "src/io/text.hpp"
+
+namespace tilemeans::io::detail {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+/// The place just past the quote that closes the one at `open`; npos if there is none.
+std::size_t past_closing_quote(std::string_view text, std::size_t open) {
+  for (std::size_t at = open; (at = text.find('"', at + 1)) != npos;) {
+    if (++at == text.size() || text[at] != '"') return at;
+  }
+  return npos;
+}
+
+std::int64_t line_breaks(std::string_view text) {
+  std::int64_t count = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\n' || (text[i] == '\r' && !text.substr(i + 1).starts_with('\n'))) ++count;
+  }
+  return count;
+}
+
+std::size_t end_of_field(std::string_view record, std::size_t at, Dialect dialect) {
+  if (at < record.size() && record[at] == '"') at = past_closing_quote(record, at);
+  if (dialect.gap == 0) return std::min(record.find(dialect.delimiter, at), record.size());
+  for (; at < record.size(); ++at) {
+    if (!is_blank(record[at])) continue;
+    if (dialect.gap == 1 || record[at] == '\t' || is_blank(record[at + 1]) ||
+        record[at + 1] == '"') {
+      return at;
+    }
+  }
+  return record.size();
+}
+
+}  // namespace
+
+std::size_t RecordCursor::Mark::from(std::string_view text, std::size_t start) {
+  if (!place || *place < start) place = std::min(text.find(character, start), text.size());
+  return *place;
+}
+
+std::optional<Record> RecordCursor::next() {
+  if (at_ == text_.size()) return std::nullopt;
+  Record record{.line = line_};
+  const bool prose = text_.substr(at_).starts_with("# ");  // Its quotes need not pair up.
+  std::int64_t lines = 1;
+  std::size_t end = 0;
+  for (std::size_t scan = at_;;) {
+    end = std::min(feed_.from(text_, scan), carriage_.from(text_, scan));
+    const std::size_t open = quote_.from(text_, scan);
+    if (open >= end || prose) break;
+    std::size_t start = open;
+    while (start > at_ && text_[start - 1] == ' ') --start;
+    const bool opens = start == at_ || text_[start - 1] == dialect_.delimiter ||
+                       (dialect_.gap > 0 && start < open);
+    scan = opens ? past_closing_quote(text_, open) : open + 1;
+    record.padded_quote |= opens && start < open;
+    if (scan == npos) {
+      record.unclosed = true;
+      end = text_.size();
+      break;
+    }
+    if (scan > end) lines += line_breaks(text_.substr(open, scan - open));
+  }
+  const std::string_view rest = text_.substr(end);
+  if (!last_ && (rest.empty() || rest == "\r")) {
+    *this = RecordCursor(text_.substr(0, at_), false, dialect_, line_);
+    at_ = text_.size();
+    return std::nullopt;
+  }
+  record.text = text_.substr(at_, end - at_);
+  at_ = end + (rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(rest.size(), 1));
+  line_ += lines;
+  return record;
+}
+
+void split_fields(std::string_view record, Dialect dialect, std::vector<std::string_view>& fields) {
+  fields.clear();
+  if (dialect.gap > 0) record = trim(record);
+  for (std::size_t at = 0; at <= record.size() && std::ssize(fields) <= max_csv_columns;) {
+    while (at < record.size() && (dialect.gap > 0 ? is_blank(record[at]) : record[at] == ' ')) ++at;
+    const std::size_t end = end_of_field(record, at, dialect);
+    fields.push_back(record.substr(at, end - at));
+    at = end + 1;
+  }
+}
+
+std::string_view unquoted(std::string_view field) {
+  field = trim(field);
+  const bool quoted = field.size() >= 2 && field.front() == '"' && field.back() == '"';
+  return quoted ? field.substr(1, field.size() - 2) : field;
+}
+
+bool is_blank_record(std::string_view record, Dialect dialect) {
+  const auto is_filler = [&](char c) {
+    return is_blank(c) || c == dialect.delimiter || c == '"' || c == '\x1A';
+  };
+  // A lone pair of quotes is how a file of one column spells a missing value.
+  return std::ranges::all_of(record, is_filler) &&
+         (record.find('"') == npos || record.find(dialect.delimiter) != npos);
+}
+
+bool starts_with_total(std::string_view record, Dialect dialect) {
+  std::size_t at = 0;
+  while (at < record.size() &&
+         (is_blank(record[at]) || record[at] == dialect.delimiter || record[at] == '"')) {
+    ++at;
+  }
+  if (at == record.size() || record[at] <= '9') return false;
+  const std::string_view start = record.substr(at, 16);
+  const char ends[] = {dialect.delimiter, '"', ':', dialect.gap > 0 ? ' ' : ':', '\0'};
+  constexpr std::string_view words[] = {"total", "totals", "grand total", "sum", "summe", "gesamt"};
+  return is_one_of(trim(start.substr(0, start.find_first_of(ends))), words);
+}
+
+}  // namespace tilemeans::io::detail

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <optional>
+
+#include <tilemeans/error.hpp>
+
+#include "src/io/dataset_state.hpp"
+#include "src/io/inputs.hpp"
+#include "src/io/reader.hpp"
+#include "src/io/text.hpp"
+
+namespace tilemeans::io::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Surveys every file, so that mismatches show at once and sizes are known, and then reads them.
+class Loader {
+ public:
+  Loader(DatasetState& state, const ReadOptions& options)
+      : state_(state), options_(options), context_(options, state.stores) {}
+
+  bool run(const Expected& expected) {
+    for (const fs::path& file : state_.summary.files) survey(file, expected);
+    if (!selection_) {
+      throw BadInput(display_name(state_.summary.files[0]) + " has no rows of data" +
+                     (state_.summary.files.size() > 1 ? ", nor has any other input" : ""));
+    }
+    state_.stores.type =
+        options_.data_type.value_or(narrow_ ? DataType::float32 : DataType::float64);
+    // Schemas, names and paths; and the buffers that close the gaps of dropped rows.
+    context_.charge(320 * widest_ + 512 * std::ssize(inputs_) + 96 * kib +
+                    state_.stores.row_bytes());
+    std::size_t next = 0;
+    try {
+      choose_storage();
+      for (; next < inputs_.size(); ++next) read(inputs_[next], *selection_);
+    } catch (const BudgetTooSmall&) {
+      refuse(next, *selection_);
+    }
+    context_.collector().finish(context_.memory());
+    state_.summary.dropped_rows = state_.stores.dropped_rows();
+    state_.summary.peak_bytes = context_.memory().counter().peak();
+    if (state_.stores.rows == 0) {
+      throw BadInput("every row of " + display_name(inputs_[0].file) +
+                     " has a missing value; leave the sparse columns out with --exclude");
+    }
+    return selection_->automatic();
+  }
+
+ private:
+  struct Source {
+    fs::path file;
+    double bytes;
+    std::unique_ptr<Reader> reader;  // Closed between survey and reading, if there are several.
+  };
+
+  void survey(const fs::path& file, const Expected& expected) {
+    check_stop(options_.stop);
+    std::unique_ptr<Reader> reader = open_reader(file, context_);
+    const Schema& schema = reader->schema();
+    if (!schema.has_rows) return;
+    const std::string name = display_name(file);
+    const bool first = !selection_;
+    if (first) {
+      selection_.emplace(schema, name, options_, expected, state_.summary);
+      state_.summary.format = schema.format;
+      state_.summary.named = schema.named;
+      state_.stores.columns = selection_->features();
+      state_.stores.weighted = !options_.weights.empty();
+      state_.stores.kept_columns = std::ssize(options_.keep);
+    }
+    const Binding binding = selection_->bind(schema, name);
+    for (const Piece& piece : binding.features)
+      narrow_ &= schema.columns[piece.column].fits_float32;
+    for (std::size_t k = 0; k < binding.kept.size(); ++k) {
+      const Column& column = schema.columns[binding.kept[k]];
+      if (first) state_.kept.push_back({column.name, column.kept_as});
+      if (state_.kept[k].type != column.kept_as) state_.kept[k].type = FieldType::text;
+    }
+    widest_ = std::max({widest_, std::ssize(schema.columns), state_.stores.features()});
+    counted_ &= schema.rows && !__builtin_add_overflow(rows_, *schema.rows, &rows_);
+    in_place_ &= reader->layout() != nullptr;
+
+    std::error_code not_regular;
+    const auto bytes = static_cast<double>(fs::file_size(file, not_regular));
+    const bool pipe = file == "-" || not_regular;
+    sized_ &= !pipe;
+    total_bytes_ += bytes;
+    if (!pipe && state_.summary.files.size() > 1) reader.reset();
+    inputs_.push_back({file, bytes, std::move(reader)});
+  }
+
+  void choose_storage() {
+    context_.claim(0);
+    const bool fits = rows_ <= context_.budget() / 2 / state_.stores.bytes_per_row();
+    in_place_ &= !fits && options_.missing == Missing::error;
+    if (in_place_) context_.collector().discard_values();
+    if (counted_) context_.collector().expect(rows_);
+  }
+
+  Reader& reopen(Source& source) {
+    if (!source.reader) source.reader = open_reader(source.file, context_);
+    return *source.reader;
+  }
+
+  void read(Source& source, const Selection& selection) {
+    Reader& reader = reopen(source);
+    const std::string name = display_name(source.file);
+    const Binding binding = selection.bind(reader.schema(), name);
+    if (in_place_ && reader.layout() != nullptr) {
+      state_.shards.push_back({fs::absolute(source.file),
+                               fs::last_write_time(source.file),
+                               context_.collector().rows(),
+                               {*reader.layout(), binding.features, state_.stores.type, name}});
+    }
+    context_.begin_file(done_bytes_ / total_bytes_, sized_ ? source.bytes / total_bytes_ : -1);
+    reader.read(binding);
+    note_minimum(reader, binding);
+    done_bytes_ += source.bytes;
+    constexpr std::size_t most_warnings = 10;  // Shards tend to repeat themselves.
+    for (const std::string& warning : reader.schema().warnings) {
+      if (state_.summary.warnings.size() < most_warnings)
+        state_.summary.warnings.push_back(warning);
+    }
+    source.reader.reset();
+  }
+
+  void note_minimum(Reader& reader, const Binding& binding) {
+    std::int64_t& minimum = state_.summary.minimum_bytes;
+    minimum = std::max(minimum, context_.charged() + reader.minimum_bytes(binding));
+  }
+
+  [[noreturn]] void refuse(std::size_t next, const Selection& selection) {
+    for (; next < inputs_.size(); ++next) {
+      Reader& reader = reopen(inputs_[next]);
+      const Binding binding = selection.bind(reader.schema(), display_name(inputs_[next].file));
+      note_minimum(reader, binding);
+      inputs_[next].reader.reset();
+    }
+    const std::int64_t minimum = state_.summary.minimum_bytes;
+    throw OutOfMemory(ErrorKind::host_out_of_memory,
+                      "reading " + display_name(inputs_[0].file) + " needs a host budget of " +
+                          counted(minimum, "byte") + ", but it is " +
+                          std::to_string(context_.budget()) + "; raise --host-memory",
+                      minimum);
+  }
+
+  DatasetState& state_;
+  const ReadOptions& options_;
+  ReadContext context_;
+  std::optional<Selection> selection_;
+  std::vector<Source> inputs_;
+  std::int64_t rows_ = 0;
+  std::int64_t widest_ = 0;
+  double total_bytes_ = 0;
+  double done_bytes_ = 0;
+  // Each holds of all the files so far.
+  bool narrow_ = true;
+  bool counted_ = true;
+  bool sized_ = true;
+  bool in_place_ = true;
+};
+
+}  // namespace
+
+bool load(DatasetState& state, const std::vector<fs::path>& inputs, const ReadOptions& options,
+          const Expected& expected) {
+  state.summary.files = expand_inputs(inputs, state.summary.warnings);
+  return Loader(state, options).run(expected);
+}
+
+}  // namespace tilemeans::io::detail

@@ -1,0 +1,307 @@
+// A row group is read a batch of rows at a time from all its columns, and transposed. Each open
+// column holds a few pages, which can be megabytes; the columns for which the budget has no room
+// are first decoded one at a time into a scratch file, and read back from there.
+
+#include "src/io/reader.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "src/io/parquet/file.hpp"
+#include "src/system/spill_file.hpp"
+
+namespace tilemeans::io::detail {
+namespace {
+
+/// A column to decode, as numbers or as kept text.
+struct Job {
+  std::int64_t column = 0;
+  bool kept = false;
+  std::int64_t width = 1;  // In float64 values, of which a `KeptCell` takes the room of two.
+  ParquetFile::Cost cost{};
+};
+static_assert(sizeof(KeptCell) == 2 * sizeof(double));
+
+struct Jobs {
+  std::vector<Job> all;  // Kept columns come first, in their order.
+  std::vector<std::size_t> of_piece;
+  std::optional<std::size_t> of_weights;
+  std::int64_t largest = 0;  // Of the fixed costs.
+  std::int64_t per_row = 0;  // Of all the jobs together.
+};
+
+struct Layout {
+  std::int64_t batch_rows = 1;
+  std::int64_t slice_rows = 1;  // Transposed at a time.
+  std::size_t open_jobs = 0;    // The others go through the scratch file.
+  int group_workers = 1;        // Threads take either row groups, or the columns of one.
+  int column_workers = 1;
+  int staging_workers = 1;
+  std::int64_t bytes = 0;
+};
+
+class GroupReader {
+ public:
+  GroupReader(ParquetFile& file, const Jobs& jobs, const Layout& layout, const Binding& binding,
+              const std::string& name, ReadContext& context)
+      : file_(file),
+        jobs_(jobs),
+        layout_(layout),
+        binding_(binding),
+        name_(name),
+        context_(context),
+        sources_(jobs.all.size()) {
+    for (std::size_t j = 0; j < sources_.size(); ++j) {
+      if (!jobs.all[j].kept && j < layout.open_jobs) continue;
+      sources_[j].buffer = {context.memory(), layout.batch_rows * jobs.all[j].width};
+    }
+    for (int w = 0; w < layout.column_workers; ++w) {
+      slices_.emplace_back(context.stores(), context.memory(), layout.slice_rows);
+    }
+    if (layout.open_jobs < sources_.size()) {
+      scratch_ = std::make_unique<tilemeans::detail::SpillFile>(context.options().spill_directory);
+    }
+  }
+
+  void read(int group, std::int64_t first) {
+    first_ = first;
+    const std::int64_t rows = file_.group_rows(group);
+    if (rows == 0) return;
+    stage(group, rows);
+    for (std::size_t j = 0; j < layout_.open_jobs; ++j) {
+      sources_[j].decoder = file_.decoder(group, jobs_.all[j].column);
+    }
+    for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
+      tick(done);
+      const std::int64_t count = std::min(layout_.batch_rows, rows - done);
+      run(std::ssize(sources_), layout_.column_workers,
+          [&](std::int64_t j, int) { advance(j, done, count); });
+      const std::int64_t step = layout_.slice_rows;
+      run((count + step - 1) / step, layout_.column_workers, [&](std::int64_t s, int worker) {
+        deliver(slices_[worker], done, s * step, std::min(step, count - s * step));
+      });
+    }
+    for (Source& source : sources_) source.decoder.reset();
+  }
+
+ private:
+  struct Source {
+    std::unique_ptr<ColumnDecoder> decoder;  // Null while the column lies in the scratch file.
+    std::int64_t scratch_offset = 0;
+    HostArray<double> buffer;
+    Strip strip;
+  };
+
+  void run(std::int64_t count, int workers, const tilemeans::detail::ThreadPool::Task& task) {
+    if (workers > 1) return context_.pool().run(count, workers, task);
+    for (std::int64_t i = 0; i < count; ++i) task(i, 0);  // The pool may be busy with row groups.
+  }
+
+  void tick(std::int64_t done) {
+    context_.tick(static_cast<double>(first_ + done) /
+                  static_cast<double>(file_.schema().rows.value_or(1)));
+  }
+
+  void stage(int group, std::int64_t rows) {
+    std::int64_t offset = 0;
+    for (std::size_t j = layout_.open_jobs; j < sources_.size(); ++j) {
+      sources_[j].scratch_offset = offset;
+      offset += rows * jobs_.all[j].width * 8;
+    }
+    const auto staged = static_cast<std::int64_t>(sources_.size() - layout_.open_jobs);
+    run(staged, layout_.staging_workers, [&](std::int64_t index, int) {
+      const std::size_t j = layout_.open_jobs + index;
+      Source& source = sources_[j];
+      const std::int64_t width = jobs_.all[j].width;
+      source.decoder = file_.decoder(group, jobs_.all[j].column);
+      for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
+        tick(0);
+        const std::int64_t count = std::min(layout_.batch_rows, rows - done);
+        advance(j, done, count);
+        if (!jobs_.all[j].kept) {
+          convert(source.strip, count, DataType::float64, source.buffer.data(), width);
+        }
+        scratch_->write(source.scratch_offset + done * width * 8, count * width * 8,
+                        source.buffer.data());
+      }
+      source.decoder.reset();
+    });
+  }
+
+  void advance(std::size_t j, std::int64_t done, std::int64_t count) {
+    Source& source = sources_[j];
+    const std::int64_t width = jobs_.all[j].width;
+    source.strip = {reinterpret_cast<char*>(source.buffer.data()), Scalar::float64, width * 8,
+                    width};
+    if (!source.decoder) {
+      scratch_->read(source.scratch_offset + done * width * 8, count * width * 8,
+                     source.buffer.data());
+    } else if (jobs_.all[j].kept) {
+      source.decoder->keep(count, reinterpret_cast<KeptCell*>(source.buffer.data()));
+    } else {
+      source.strip = source.decoder->numbers(first_ + done, count);
+    }
+  }
+
+  Strip part(std::size_t j, std::int64_t row, std::int64_t element, std::int64_t width) const {
+    const Strip& whole = sources_[j].strip;
+    const std::int64_t skipped = element == 0 ? 0 : element * size_of(whole.type);
+    return {whole.data + row * whole.row_stride + skipped, whole.type, whole.row_stride, width};
+  }
+
+  void deliver(Batch& slice, std::int64_t batch_start, std::int64_t start, std::int64_t rows) {
+    const RowStores& stores = context_.stores();
+    slice.first_row = first_ + batch_start + start;
+    slice.rows = rows;
+    // A tile's rows stay in the first-level cache while every column is written into them.
+    const std::int64_t tile = std::max<std::int64_t>(32, 16 * kib / stores.row_bytes());
+    for (std::int64_t r = 0; r < rows; r += tile) {
+      char* out = slice.values.data() + r * stores.row_bytes();
+      for (std::size_t p = 0; p < binding_.features.size(); ++p) {
+        const Piece& piece = binding_.features[p];
+        convert(part(jobs_.of_piece[p], start + r, piece.element, piece.width),
+                std::min(tile, rows - r), stores.type, out + piece.feature * stores.value_bytes(),
+                stores.features());
+      }
+    }
+    if (jobs_.of_weights) {
+      convert(part(*jobs_.of_weights, start, 0, 1), rows, DataType::float64, slice.weights.data(),
+              1);
+    }
+    for (std::int64_t k = 0; k < stores.kept_columns; ++k) {
+      const auto* cells = reinterpret_cast<const KeptCell*>(sources_[k].buffer.data()) + start;
+      for (std::int64_t r = 0; r < rows; ++r) slice.kept[r * stores.kept_columns + k] = cells[r];
+    }
+    context_.collector().put(slice,
+                             [&](std::int64_t r) { return row_place(name_, slice.first_row + r); });
+  }
+
+  ParquetFile& file_;
+  const Jobs& jobs_;
+  const Layout& layout_;
+  const Binding& binding_;
+  const std::string& name_;
+  ReadContext& context_;
+  std::vector<Source> sources_;
+  std::deque<Batch> slices_;
+  std::unique_ptr<tilemeans::detail::SpillFile> scratch_;
+  std::int64_t first_ = 0;
+};
+
+class ParquetReader final : public Reader {
+ public:
+  ParquetReader(std::shared_ptr<const RandomAccess> bytes, const std::string& name,
+                ReadContext& context)
+      : name_(name), context_(context), file_(ParquetFile::open(std::move(bytes), name, context)) {}
+
+  const Schema& schema() const override { return file_->schema(); }
+
+  std::int64_t minimum_bytes(const Binding& binding) override {
+    list_jobs(binding);
+    return lay_out(0).bytes;
+  }
+
+  void read(const Binding& binding) override {
+    list_jobs(binding);
+    const Layout layout = lay_out(context_.share());
+    context_.claim(layout.bytes);
+    const Charge footer(context_.memory(), file_->held_bytes());
+    file_->set_batch_rows(layout.batch_rows);
+
+    std::vector<std::int64_t> starts{0};
+    for (int g = 0; g < file_->groups(); ++g)
+      starts.push_back(starts.back() + file_->group_rows(g));
+    std::deque<GroupReader> readers;
+    for (int w = 0; w < layout.group_workers; ++w) {
+      readers.emplace_back(*file_, jobs_, layout, binding, name_, context_);
+    }
+    if (layout.group_workers == 1) {
+      for (int g = 0; g < file_->groups(); ++g) readers[0].read(g, starts[g]);
+      return;
+    }
+    context_.pool().run(file_->groups(), layout.group_workers, [&](std::int64_t g, int worker) {
+      readers[worker].read(static_cast<int>(g), starts[g]);
+    });
+  }
+
+ private:
+  void list_jobs(const Binding& binding) {
+    if (!jobs_.all.empty()) return;
+    const auto add = [&](std::int64_t column, bool kept) {
+      const std::int64_t width = kept ? 2 : schema().columns[column].width;
+      const Job& job = jobs_.all.emplace_back(Job{column, kept, width, file_->cost(column, kept)});
+      jobs_.largest = std::max(jobs_.largest, job.cost.fixed);
+      jobs_.per_row += job.cost.per_row + 8 * width;
+    };
+    for (const std::int64_t column : binding.kept) add(column, true);
+    std::map<std::int64_t, std::size_t> of_column;
+    const auto job_for = [&](std::int64_t column) {
+      const auto [entry, fresh] = of_column.emplace(column, jobs_.all.size());
+      if (fresh) add(column, false);
+      return entry->second;
+    };
+    for (const Piece& piece : binding.features) jobs_.of_piece.push_back(job_for(piece.column));
+    if (binding.weights) jobs_.of_weights = job_for(*binding.weights);
+  }
+
+  /// The fastest way within `room`, or else the smallest.
+  Layout lay_out(std::int64_t room) const {
+    const std::int64_t threads = context_.pool().threads();
+    const std::int64_t jobs = std::ssize(jobs_.all);
+    const std::int64_t row_bytes = context_.stores().bytes_per_row();
+    room -= file_->held_bytes();
+
+    // Arrow's cost for each call is spread over some thousand values of a column.
+    const std::int64_t ideal =
+        std::max<std::int64_t>(1, std::max(4 * mib, 256 * kib * jobs) / jobs_.per_row);
+    const std::int64_t least = std::max<std::int64_t>(1, mib / 2 / jobs_.per_row);
+    Layout layout{.batch_rows = std::min(std::clamp(room / 4 / jobs_.per_row, least, ideal),
+                                         schema().rows.value_or(1))};
+    layout.slice_rows = std::clamp<std::int64_t>(256 * kib / row_bytes, 1, layout.batch_rows);
+    const std::int64_t batch = layout.batch_rows * jobs_.per_row;
+    const std::int64_t slice = layout.slice_rows * row_bytes;
+
+    std::int64_t all_open = batch + slice;
+    for (const Job& job : jobs_.all) all_open += job.cost.fixed;
+    const std::int64_t groups = std::min({threads, std::int64_t{file_->groups()}, room / all_open});
+    if (groups > 1 && (groups > jobs || (groups == threads && file_->groups() >= 4 * threads))) {
+      layout.open_jobs = jobs_.all.size();
+      layout.group_workers = static_cast<int>(groups);
+      layout.bytes = file_->held_bytes() + groups * all_open;
+      return layout;
+    }
+
+    layout.column_workers =
+        static_cast<int>(std::clamp<std::int64_t>(room / 8 / slice, 1, threads));
+    const std::int64_t base = batch + layout.column_workers * slice;
+    const std::int64_t for_pages = std::max(room - base, jobs_.largest);
+    std::int64_t pages = 0;
+    for (const Job& job : jobs_.all) {
+      if (pages + job.cost.fixed > for_pages) break;
+      pages += job.cost.fixed;
+      ++layout.open_jobs;
+    }
+    if (layout.open_jobs < jobs_.all.size()) {
+      layout.staging_workers = static_cast<int>(std::min(threads, for_pages / jobs_.largest));
+      pages = std::max(pages, layout.staging_workers * jobs_.largest);
+    }
+    layout.bytes = file_->held_bytes() + base + pages;
+    return layout;
+  }
+
+  std::string name_;
+  ReadContext& context_;
+  std::unique_ptr<ParquetFile> file_;
+  Jobs jobs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_parquet(std::shared_ptr<const RandomAccess> bytes,
+                                     const std::string& name, ReadContext& context) {
+  return std::make_unique<ParquetReader>(std::move(bytes), name, context);
+}
+
+}  // namespace tilemeans::io::detail

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include <tilemeans/io/dataset.hpp>
+
+#include "src/core/thread_pool.hpp"
+#include "src/io/bytes.hpp"
+#include "src/io/collector.hpp"
+#include "src/io/schema.hpp"
+
+namespace tilemeans::io::detail {
+
+/// Becomes `OutOfMemory` once the minimum for all the files is known.
+struct BudgetTooSmall : std::exception {};
+
+/// What the readers of one `Dataset::open` share: the budget, the threads and the destination.
+class ReadContext {
+ public:
+  ReadContext(const ReadOptions& options, RowStores& stores);
+
+  const ReadOptions& options() const { return options_; }
+  const RowStores& stores() const { return collector_.stores(); }
+  Collector& collector() { return collector_; }
+  HostMemory& memory() { return memory_; }
+  tilemeans::detail::ThreadPool& pool() { return pool_; }
+  std::int64_t budget() const { return budget_; }
+
+  /// Counts memory that no allocator of ours sees, such as names, for the rest of the call.
+  void charge(std::int64_t bytes);
+  std::int64_t charged() const { return charged_; }
+
+  /// The working memory that a reader may plan with.
+  std::int64_t share() const { return budget_ / 2 - charged_; }
+  /// Sets a reader's working memory, which may exceed its share: rows then move to disk sooner.
+  void claim(std::int64_t bytes);
+
+  /// The next file covers this part of all the input; a negative `span` is unknown.
+  void begin_file(double start, double span);
+  /// Answers a stop request and, on the calling thread, reports progress through the file.
+  void tick(double fraction);
+
+ private:
+  const ReadOptions& options_;
+  HostMemory memory_;
+  Collector collector_;
+  tilemeans::detail::ThreadPool pool_;
+  std::int64_t budget_;
+  std::int64_t charged_ = 0;
+  double file_start_ = 0;
+  double file_span_ = 0;
+  std::thread::id caller_ = std::this_thread::get_id();
+  std::chrono::steady_clock::time_point next_report_;
+};
+
+/// Counts memory that no allocator of ours sees, for as long as it lives.
+class Charge {
+ public:
+  Charge(HostMemory& memory, std::int64_t bytes) : counter_(memory.counter()), bytes_(bytes) {
+    counter_.add(bytes_);
+  }
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() { counter_.remove(bytes_); }
+
+ private:
+  MemoryCounter& counter_;
+  std::int64_t bytes_;
+};
+
+struct ArrayLayout;
+
+/// One open file.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  virtual const Schema& schema() const = 0;
+  /// Delivers every row to the context's collector.
+  virtual void read(const Binding& binding) = 0;
+  /// The least working memory for `read`, or for the rest of one that threw `BudgetTooSmall`.
+  /// It may consume the file.
+  virtual std::int64_t minimum_bytes(const Binding& binding) = 0;
+  /// Set if the rows can be read from the file itself at any time.
+  virtual const ArrayLayout* layout() const { return nullptr; }
+};
+
+std::unique_ptr<Reader> open_csv(std::unique_ptr<ByteStream> stream, const std::string& name,
+                                 ReadContext& context);
+std::unique_ptr<Reader> open_parquet(std::shared_ptr<const RandomAccess> bytes,
+                                     const std::string& name, ReadContext& context);
+/// `lasting` says that `bytes` is the file itself, and not a copy.
+std::unique_ptr<Reader> open_array(std::shared_ptr<const RandomAccess> bytes,
+                                   const ArrayLayout& layout, bool lasting, const std::string& name,
+                                   ReadContext& context);
+
+/// The place of a row of a binary file, for messages.
+inline std::string row_place(const std::string& name, std::int64_t row) {
+  return name + ", row " + std::to_string(row) + " (counted from 0)";
+}
+
+}  // namespace tilemeans::io::detail

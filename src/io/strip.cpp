@@ -1,0 +1,109 @@
+#include "src/io/strip.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace tilemeans::io::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+struct Flag {
+  std::uint8_t byte;
+};
+
+template <class Visit>
+auto with_type(Scalar type, Visit visit) {
+  switch (type) {
+    case Scalar::boolean: return visit(Flag{});
+    case Scalar::int8: return visit(std::int8_t{});
+    case Scalar::uint8: return visit(std::uint8_t{});
+    case Scalar::int16: return visit(std::int16_t{});
+    case Scalar::uint16: return visit(std::uint16_t{});
+    case Scalar::int32: return visit(std::int32_t{});
+    case Scalar::uint32: return visit(std::uint32_t{});
+    case Scalar::int64: return visit(std::int64_t{});
+    case Scalar::uint64: return visit(std::uint64_t{});
+    case Scalar::float16: return visit(Float16{});
+    case Scalar::float32: return visit(float{});
+    case Scalar::float64: break;
+  }
+  return visit(double{});
+}
+
+double widen(Flag value) { return value.byte != 0 ? 1 : 0; }
+
+double widen(Float16 value) {
+  const std::uint64_t rest = value.bits & 0x7FFFU;
+  double magnitude = static_cast<double>(rest) * 0x1p-24;  // Right for subnormals.
+  if (rest >= 0x400) {
+    const std::uint64_t bias = rest >= 0x7C00 ? 2047 - 31 : 1023 - 15;
+    magnitude = std::bit_cast<double>((rest << 42U) + (bias << 52U));
+  }
+  return value.bits >= 0x8000 ? -magnitude : magnitude;
+}
+
+template <class From>
+double widen(From value) {
+  return static_cast<double>(value);
+}
+
+template <class From, class To>
+void convert_rows(const Strip& strip, std::int64_t rows, To* out, std::int64_t out_stride) {
+  const auto load = [](const char* at) {
+    From value;
+    std::memcpy(&value, at, sizeof value);
+    return static_cast<To>(widen(value));
+  };
+  const char* in = strip.data;
+  const std::int64_t in_stride = strip.row_stride;
+  const std::int64_t width = strip.width;
+  if (width == 1) {
+    for (std::int64_t r = 0; r < rows; ++r) out[r * out_stride] = load(in + r * in_stride);
+    return;
+  }
+  for (std::int64_t r = 0; r < rows; ++r, in += in_stride, out += out_stride) {
+    if constexpr (std::is_same_v<From, To>) {
+      std::memcpy(out, in, width * sizeof(To));
+    } else {
+      for (std::int64_t j = 0; j < width; ++j) out[j] = load(in + j * sizeof(From));
+    }
+  }
+}
+
+}  // namespace
+
+std::int64_t size_of(Scalar type) {
+  return with_type(type, [](auto value) { return std::int64_t{sizeof value}; });
+}
+
+bool fits_float32(Scalar type) { return type == Scalar::float32 || size_of(type) <= 2; }
+
+FieldType field_type_of(Scalar type) {
+  if (type < Scalar::float16) return type == Scalar::uint64 ? FieldType::uint64 : FieldType::int64;
+  return fits_float32(type) ? FieldType::float32 : FieldType::float64;
+}
+
+void convert(const Strip& strip, std::int64_t rows, DataType type, void* out,
+             std::int64_t out_stride) {
+  with_type(strip.type, [&]<class From>(From) {
+    if (type == DataType::float64) {
+      convert_rows<From>(strip, rows, static_cast<double*>(out), out_stride);
+    } else {
+      convert_rows<From>(strip, rows, static_cast<float*>(out), out_stride);
+    }
+  });
+}
+
+void swap_bytes(char* data, std::int64_t count, Scalar type) {
+  with_type(type, [&](auto value) {
+    for (std::int64_t i = 0; i < count; ++i, data += sizeof value) {
+      std::reverse(data, data + sizeof value);
+    }
+  });
+}
+
+}  // namespace tilemeans::io::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tilemeans::io::detail {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+bool all_digits(std::string_view text);
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+/// Compares with lower-case `words`, ignoring the case of `text`.
+bool is_one_of(std::string_view text, std::span<const std::string_view> words);
+/// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& file);
+
+bool is_utf8(std::string_view text);
+void append_utf8(std::string& out, char32_t code);
+/// Text that is not valid UTF-8 is taken for Windows-1252, as all text is if `windows1252` is set.
+std::string to_utf8(std::string_view text, bool windows1252 = false);
+
+/// A value for a message: in quotes, cut short, and with nothing that a terminal would act on.
+std::string quote(std::string_view text);
+/// "1 row", "2 rows".
+std::string counted(std::int64_t count, std::string_view noun);
+/// The edits, neighbours swapped included, that turn one text into the other.
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
+}  // namespace tilemeans::io::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tilemeans/io/writers.hpp>
+
+#include "src/io/schema.hpp"
+#include "src/system/atomic_file.hpp"
+
+namespace tilemeans::io::detail {
+
+/// One value; its field's type says which member holds it.
+struct Cell {
+  bool null = false;
+  std::int64_t integer = 0;  ///< Also a boolean, or the bits of a uint64.
+  double real = 0;
+  std::string_view text{};
+};
+
+/// A table that its writer asks for cell by cell, in the order that the format stores them.
+class Table {
+ public:
+  virtual ~Table() = default;
+
+  /// Text is valid until the next call.
+  virtual Cell cell(std::int64_t row, std::size_t field) = 0;
+
+  std::vector<Field> fields;
+  std::int64_t rows = 0;
+  /// Parquet goes over this many rows once for each field.
+  std::int64_t group_rows = std::int64_t{1} << 20;
+  bool matrix = false;  ///< Whether a single field is still a matrix of one column.
+  bool nullable = false;
+  bool verbatim = false;
+  std::stop_token stop;
+};
+
+enum class OutputFormat { csv, tsv, parquet, npy };
+
+struct OutputState {
+  OutputState(const std::filesystem::path& path, OutputFormat kind)
+      : name(path.string()), format(kind), file(path) {}
+
+  /// Buffered until `flush`.
+  void write(std::string_view bytes);
+  void flush();
+
+  std::string name;
+  OutputFormat format;
+  tilemeans::detail::AtomicFile file;
+  std::string buffer;
+  enum class Stage { empty, taken, finished, committed } stage = Stage::empty;
+  std::int64_t defused_cells = 0;
+};
+
+struct OutputAccess {
+  /// For the one writer that will fill the file.
+  static OutputState& take(OutputFile& file);
+};
+
+/// Writes the whole table in the file's format.
+void write_table(Table& table, OutputState& out);
+
+void write_csv(Table& table, OutputState& out);
+void write_npy(Table& table, OutputState& out);
+void write_parquet(Table& table, OutputState& out);
+
+}  // namespace tilemeans::io::detail

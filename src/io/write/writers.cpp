@@ -1,0 +1,352 @@
+#include <tilemeans/io/writers.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include <tilemeans/error.hpp>
+
+#include "src/io/dataset_state.hpp"
+#include "src/io/failures.hpp"
+#include "src/io/text.hpp"
+#include "src/io/write/table.hpp"
+
+namespace tilemeans::io {
+namespace detail {
+namespace {
+
+FieldType field_type_of(DataType type) {
+  return type == DataType::float64 ? FieldType::float64 : FieldType::float32;
+}
+
+std::vector<Field> matrix_fields(const std::vector<std::string>& columns, std::int64_t features,
+                                 DataType type) {
+  if (features < 1 || (!columns.empty() && std::ssize(columns) != features)) {
+    throw InvalidArgument("cannot write " + counted(features, "feature") + " under " +
+                          counted(std::ssize(columns), "column name"));
+  }
+  std::vector<Field> fields;
+  fields.reserve(features);
+  for (std::int64_t f = 0; f < features; ++f) {
+    fields.push_back({columns.empty() ? std::to_string(f) : columns[f], field_type_of(type)});
+  }
+  return fields;
+}
+
+/// A table of answers about a dataset's rows, with its kept columns.
+class AnswerTable : public Table {
+ protected:
+  AnswerTable(OutputFile& file, const Dataset& data, const WriteOptions& options)
+      : data_(DatasetAccess::state(data)),
+        out_(OutputAccess::take(file)),
+        cells_(data_.stores.kept_cells),
+        text_(data_.stores.kept_text) {
+    if (out_.format == OutputFormat::npy && !data_.kept.empty()) {
+      throw InvalidArgument("kept columns cannot go into " + out_.name +
+                            "; end its name in .csv or .parquet");
+    }
+    nullable = true;
+    verbatim = options.verbatim;
+    stop = data_.stop;
+  }
+
+  /// The kept columns, renamed where the table has one of the same name.
+  std::vector<Field> kept_fields(const std::vector<Field>& own) const {
+    std::vector<Field> kept = data_.kept;
+    for (Field& field : kept) {
+      const auto uses = [&](const std::vector<Field>& others) {
+        return std::ranges::count(others, field.name, &Field::name);
+      };
+      while (uses(own) + uses(kept) > 1) field.name = "input_" + field.name;
+    }
+    return kept;
+  }
+
+  Cell kept_cell(std::int64_t original_row, std::size_t column) {
+    const auto [offset, bytes] = cells_.at<KeptCell>(original_row * data_.stores.kept_columns +
+                                                     static_cast<std::int64_t>(column));
+    if (bytes < 0) return {.null = true};
+    Cell cell{.text = text_.view(offset, bytes)};
+    const char* end = cell.text.data() + bytes;
+    const FieldType type = data_.kept[column].type;
+    if (type == FieldType::float32 || type == FieldType::float64) {
+      std::from_chars(cell.text.data(), end, cell.real);
+    } else if (type == FieldType::uint64) {
+      std::from_chars(cell.text.data(), end, reinterpret_cast<std::uint64_t&>(cell.integer));
+    } else if (type != FieldType::text) {
+      std::from_chars(cell.text.data(), end, cell.integer);
+    }
+    return cell;
+  }
+
+  void admit(const LabelBatch& batch, bool needs_distances) {
+    const std::int64_t count = std::ssize(batch.labels);
+    if (batch.first_row != received_ || count > data_.stores.rows - received_ ||
+        (needs_distances && std::ssize(batch.distances) != count)) {
+      throw InvalidArgument(out_.name + " takes each row once, in order" +
+                            (needs_distances ? ", with its distance" : "") + "; it expected row " +
+                            std::to_string(received_) + " and got " + counted(count, "label") +
+                            " from row " + std::to_string(batch.first_row));
+    }
+    received_ += count;
+  }
+
+  void write_out() {
+    if (received_ != data_.stores.rows) {
+      throw InvalidArgument(out_.name + " has labels for only " + std::to_string(received_) +
+                            " of " + counted(data_.stores.rows, "row"));
+    }
+    write_table(*this, out_);
+  }
+
+  const DatasetState& data() const { return data_; }
+
+ private:
+  const DatasetState& data_;
+  OutputState& out_;
+  StoreWindow cells_;
+  StoreWindow text_;
+  std::int64_t received_ = 0;
+};
+
+/// Values that arrive one by one: in memory while they are few, and then on disk.
+template <class T>
+class Journal {
+ public:
+  explicit Journal(const DatasetState& data) : data_(data) {}
+
+  void add(T value) {
+    pending_.push_back(value);
+    if (pending_.size() * sizeof(T) == 32 * kib) flush();
+  }
+
+  void flush() {
+    const std::int64_t offset = store_.size();
+    const auto bytes = static_cast<std::int64_t>(pending_.size() * sizeof(T));
+    if (offset + bytes > 64 * kib || !store_.resize(offset + bytes)) {
+      store_.move_to_disk(data_.spill_directory, data_.stop);
+      store_.resize(offset + bytes);
+    }
+    store_.write(offset, bytes, pending_.data());
+    pending_.clear();
+  }
+
+  T at(std::int64_t index) { return window_.at<T>(index); }
+
+ private:
+  const DatasetState& data_;
+  std::vector<T> pending_;
+  Store store_;
+  StoreWindow window_{store_};
+};
+
+class CentroidTable final : public Table {
+ public:
+  explicit CentroidTable(const Model& model) : values_(model.centroids()) {
+    fields = matrix_fields(model.columns(), model.features(), model.data_type());
+    rows = model.k();
+    matrix = true;
+  }
+
+  Cell cell(std::int64_t row, std::size_t field) override {
+    return {.real = values_[row * fields.size() + field]};
+  }
+
+ private:
+  std::span<const double> values_;
+};
+
+class SourceTable final : public Table {
+ public:
+  SourceTable(RowSource& source, const std::vector<std::string>& columns, std::int64_t window_bytes)
+      : source_(source),
+        wide_(source.data_type() == DataType::float64),
+        by_column_(source.column_major()) {
+    if (!wide_ && source.data_type() != DataType::float32) {
+      throw InvalidArgument("only float32 and float64 rows can be written, not " +
+                            std::string(to_string(source.data_type())));
+    }
+    fields = matrix_fields(columns, source.features(), source.data_type());
+    rows = source.rows();
+    matrix = true;
+    group_rows = std::max<std::int64_t>(1, std::min(window_bytes / (source.features() * 8), rows));
+    window_.resize(group_rows * fields.size());
+  }
+
+  Cell cell(std::int64_t row, std::size_t field) override {
+    if (row >= first_ + count_) {
+      first_ += count_;
+      count_ = std::min(group_rows, rows - first_);
+      source_.read(first_, count_, window_.data());
+    }
+    const std::size_t at =
+        by_column_ ? field * count_ + (row - first_) : (row - first_) * fields.size() + field;
+    if (wide_) return {.real = window_[at]};
+    float value = 0;
+    std::memcpy(&value, reinterpret_cast<const char*>(window_.data()) + at * sizeof value,
+                sizeof value);
+    return {.real = value};
+  }
+
+ private:
+  RowSource& source_;
+  bool wide_;
+  bool by_column_;
+  std::vector<double> window_;
+  std::int64_t first_ = 0;
+  std::int64_t count_ = 0;
+};
+
+}  // namespace
+}  // namespace detail
+
+using detail::Cell;
+using detail::Field;
+using detail::FieldType;
+
+class LabelWriter::Impl final : public detail::AnswerTable {
+ public:
+  Impl(OutputFile& file, const Dataset& dataset, const WriteOptions& options)
+      : AnswerTable(file, dataset, options), with_distances_(options.distances) {
+    std::vector<Field> own{{"cluster", FieldType::int32}};
+    if (with_distances_) own.push_back({"distance", FieldType::float64});
+    fields = kept_fields(own);
+    fields.insert(fields.end(), own.begin(), own.end());
+    rows = data().stores.rows + data().stores.dropped_rows();
+  }
+
+  void write(const LabelBatch& batch) {
+    admit(batch, with_distances_);
+    for (std::int64_t i = 0; i < std::ssize(batch.labels); ++i) {
+      add_dropped_before(batch.first_row + i);
+      add(batch.labels[i], with_distances_ ? batch.distances[i] : 0);
+    }
+  }
+
+  void finish() {
+    add_dropped_before(data().stores.rows);
+    labels_.flush();
+    distances_.flush();
+    write_out();
+  }
+
+  Cell cell(std::int64_t row, std::size_t field) override {
+    const std::size_t kept = data().kept.size();
+    if (field < kept) return kept_cell(row, field);
+    if (field == kept) return {.integer = labels_.at(row)};
+    const double distance = distances_.at(row);
+    return {.null = std::isnan(distance), .real = distance};
+  }
+
+ private:
+  void add(std::int32_t label, double distance) {
+    labels_.add(label);
+    if (with_distances_) distances_.add(distance);
+  }
+
+  void add_dropped_before(std::int64_t row) {
+    for (; next_gap_ < data().stores.dropped_rows() && gaps_.at<std::int64_t>(next_gap_) == row;
+         ++next_gap_) {
+      add(-1, NAN);
+    }
+  }
+
+  bool with_distances_;
+  detail::Journal<std::int32_t> labels_{data()};
+  detail::Journal<double> distances_{data()};
+  detail::StoreWindow gaps_{data().stores.dropped};
+  std::int64_t next_gap_ = 0;
+};
+
+class RepresentativeWriter::Impl final : public detail::AnswerTable {
+ public:
+  Impl(OutputFile& file, const Dataset& dataset, std::int64_t k, const WriteOptions& options)
+      : AnswerTable(file, dataset, options) {
+    if (k < 1) throw InvalidArgument("k must be at least 1, not " + std::to_string(k));
+    members_.resize(k);
+    fields = {{"cluster", FieldType::int32},
+              {"row", FieldType::int64},
+              {"size", FieldType::int64},
+              {"distance", FieldType::float64}};
+    for (Field& field : kept_fields(fields)) fields.push_back(std::move(field));
+  }
+
+  void write(const LabelBatch& batch) {
+    admit(batch, true);
+    for (std::int64_t i = 0; i < std::ssize(batch.labels); ++i) {
+      const std::int32_t label = batch.labels[i];
+      if (label < 0 || label >= std::ssize(members_)) {
+        throw InvalidArgument("the label " + std::to_string(label) + " is not one of " +
+                              detail::counted(std::ssize(members_), "cluster"));
+      }
+      Member& best = members_[label];
+      if (best.size++ > 0 && batch.distances[i] >= best.distance) continue;
+      best.row = batch.first_row + i;
+      best.distance = batch.distances[i];
+    }
+  }
+
+  void finish() {
+    for (Member& member : members_) member.row = data().stores.original_row(member.row);
+    rows = std::ranges::count_if(members_, [](const Member& member) { return member.size > 0; });
+    group_rows = std::max<std::int64_t>(rows, 1);
+    write_out();
+  }
+
+  /// Rows are asked for in order, from the first again for each of Parquet's columns.
+  Cell cell(std::int64_t row, std::size_t field) override {
+    if (row < row_) row_ = cluster_ = -1;
+    while (row_ < row) row_ += members_[++cluster_].size > 0 ? 1 : 0;
+    const Member& member = members_[cluster_];
+    switch (field) {
+      case 0: return {.integer = cluster_};
+      case 1: return {.integer = member.row};
+      case 2: return {.integer = member.size};
+      case 3: return {.real = member.distance};
+      default: return kept_cell(member.row, field - 4);
+    }
+  }
+
+ private:
+  struct Member {
+    std::int64_t row = 0;
+    std::int64_t size = 0;
+    double distance = 0;
+  };
+  static_assert(sizeof(Member) == bytes_per_cluster);
+
+  std::vector<Member> members_;
+  std::int64_t row_ = -1;
+  std::int64_t cluster_ = -1;
+};
+
+LabelWriter::LabelWriter(OutputFile& file, const Dataset& data, const WriteOptions& options)
+    : impl_(std::make_unique<Impl>(file, data, options)) {}
+LabelWriter::~LabelWriter() = default;
+void LabelWriter::write(const LabelBatch& batch) { impl_->write(batch); }
+void LabelWriter::finish() { impl_->finish(); }
+
+RepresentativeWriter::RepresentativeWriter(OutputFile& file, const Dataset& data, std::int64_t k,
+                                           const WriteOptions& options)
+    : impl_(detail::with_typed_errors(
+          [&] { return std::make_unique<Impl>(file, data, k, options); })) {}
+RepresentativeWriter::~RepresentativeWriter() = default;
+void RepresentativeWriter::write(const LabelBatch& batch) { impl_->write(batch); }
+void RepresentativeWriter::finish() { impl_->finish(); }
+
+void write_centroids(OutputFile& file, const Model& model, const WriteOptions& options) {
+  detail::CentroidTable table(model);
+  table.verbatim = options.verbatim;
+  detail::write_table(table, detail::OutputAccess::take(file));
+}
+
+void write_matrix(OutputFile& file, RowSource& rows, const std::vector<std::string>& columns) {
+  detail::OutputState& out = detail::OutputAccess::take(file);
+  detail::with_typed_errors([&] {
+    const bool in_groups = out.format == detail::OutputFormat::parquet;
+    detail::SourceTable table(rows, columns, (in_groups ? 32 : 1) * detail::mib);
+    detail::write_table(table, out);
+  });
+}
+
+}  // namespace tilemeans::io
