@@ -1,4 +1,5 @@
 #include <arrow/io/interfaces.h>
+#include <arrow/memory_pool.h>
 #include <parquet/column_writer.h>
 #include <parquet/exception.h>
 #include <parquet/file_writer.h>
