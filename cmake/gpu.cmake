@@ -1,4 +1,4 @@
-# Settles TILEMEANS_GPU_BACKEND: cuda, none or sim.
+# Settles TILEMEANS_GPU_BACKEND (cuda, none or sim), and sets up its compiler.
 
 set(TILEMEANS_GPU_BACKEND ${TILEMEANS_GPU})
 if(TILEMEANS_GPU STREQUAL auto)
@@ -10,4 +10,46 @@ if(TILEMEANS_GPU STREQUAL auto)
     set(TILEMEANS_GPU_BACKEND none)
     message(STATUS "tilemeans: no nvcc found, so this build is for the CPU alone")
   endif()
+endif()
+
+if(TILEMEANS_GPU_BACKEND STREQUAL sim)
+  include(${PROJECT_SOURCE_DIR}/tests/sim/device.cmake)
+elseif(TILEMEANS_GPU_BACKEND STREQUAL cuda)
+  set(TILEMEANS_CUDA_ARCHITECTURES "" CACHE STRING
+      "GPUs to build for, such as 89-real; empty follows CMAKE_CUDA_ARCHITECTURES or takes all")
+  # Enabling the language sets CMAKE_CUDA_ARCHITECTURES, so a user's choice is noted first.
+  if(NOT DEFINED CACHE{TILEMEANS_GIVEN_CUDA_ARCHITECTURES})
+    set(given "$ENV{CUDAARCHS}")
+    if(CMAKE_CUDA_ARCHITECTURES)
+      set(given "${CMAKE_CUDA_ARCHITECTURES}")
+    endif()
+    set(TILEMEANS_GIVEN_CUDA_ARCHITECTURES "${given}" CACHE INTERNAL "")
+  endif()
+
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # src/cuda links it.
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+
+  if(NOT TILEMEANS_CUDA_ARCHITECTURES)
+    set(TILEMEANS_CUDA_ARCHITECTURES "${TILEMEANS_GIVEN_CUDA_ARCHITECTURES}")
+  endif()
+  if(NOT TILEMEANS_CUDA_ARCHITECTURES)
+    # The last one also gives PTX, which the driver compiles for newer cards.
+    set(TILEMEANS_CUDA_ARCHITECTURES 75-real 80-real 90)
+    if(CUDAToolkit_VERSION_MAJOR LESS 13)
+      list(PREPEND TILEMEANS_CUDA_ARCHITECTURES 60-real 70-real)
+    endif()
+  endif()
+
+  # Results must not depend on contraction; a kernel that wants a fused multiply-add spells it out.
+  set(nvcc_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true
+                   -Xcompiler=-ffp-contract=off -Wno-deprecated-gpu-targets)
+  if(TILEMEANS_WERROR)
+    list(APPEND nvcc_options --Werror=all-warnings)
+  endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 endif()

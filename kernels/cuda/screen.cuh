@@ -9,7 +9,7 @@
 //
 // Accuracy: the terms may be added in any order, in float32 or inside tensor cores, and the bias
 // may be the accumulator's first value. The low `screen_spare_bits` bits of a score may be
-// overwritten, say with an index, before scores are compared. screen_bounds.cuh allows for all
+// overwritten, say with an index, before scores are compared. screen_bounds.hpp allows for all
 // that.
 
 #include <cuda_fp16.h>
@@ -19,8 +19,6 @@
 #include "kernels/cuda/screen_layout.hpp"
 
 namespace tilemeans::detail {
-
-inline constexpr int screen_spare_bits = 8;
 
 /// Operands are row-major, `padded_features` apart, finite and free of subnormals. They and the
 /// biases start on 64-byte boundaries. Nothing may be read past the last row or outside a segment.

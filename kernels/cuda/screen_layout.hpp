@@ -12,6 +12,9 @@ inline constexpr int screen_feature_multiple = 32;
 /// Segments start and end on multiples of this many positions.
 inline constexpr int screen_position_multiple = 64;
 
+/// The low bits of a score that a screen may overwrite.
+inline constexpr int screen_spare_bits = 4;
+
 /// The bias of a position that only pads a segment. Real scores are below 2^50 in magnitude.
 inline constexpr float screen_padding_bias = 0x1p100F;
 

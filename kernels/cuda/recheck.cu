@@ -1,0 +1,266 @@
+// The precise path: it settles what a screen leaves open, and is the whole of the direct method.
+//
+// A block estimates 64 x 64 squared distances at a time from differences, in float32 or float64.
+// Their error is relative to the distance itself, so no offset, outlier or frame can spoil them:
+//
+//   estimate <= scale^2 * D^2 * (1 + (d + 8) epsilon) + underflow.
+//
+// Only pairs whose estimate is within a row's limit get a canonical distance. Each half-warp holds
+// four whole rows of the tile, so it does that by itself, for any number of candidates.
+
+#include <cfloat>
+
+#include "kernels/cuda/launch.cuh"
+
+namespace tilemeans::detail {
+namespace {
+
+constexpr int tile = screen_position_multiple;
+constexpr int depth = 16;  ///< Features in shared memory at once.
+constexpr int span = 4;    ///< A thread has span x span estimates.
+static_assert(span * canonical_lanes == tile && span * block_threads == tile * canonical_lanes);
+
+/// Values are clamped to `largest`, which keeps estimates finite and never raises them.
+template <class Real>
+struct Precision;
+
+template <>
+struct Precision<float> {
+  static constexpr double epsilon = FLT_EPSILON;
+  static constexpr double underflow = 0x1p-110;
+  static constexpr float largest = 0x1p50F;
+};
+
+template <>
+struct Precision<double> {
+  static constexpr double epsilon = DBL_EPSILON;
+  static constexpr double underflow = 0x1p-1000;
+  static constexpr double largest = 0x1p480;
+};
+
+/// At least the estimate of every pair whose canonical distance is `canonical` or less.
+template <class Real>
+__device__ Real estimate_limit(const Recheck& task, double canonical) {
+  const auto d = static_cast<double>(task.rows.features);
+  // Three times the estimate's own error also covers the canonical distance's, and rounding here.
+  const double limit = (canonical + d * 0x1p-1070) * task.scale * task.scale *
+                           (1 + 3 * (d + 8) * Precision<Real>::epsilon) +
+                       Precision<Real>::underflow;
+  const double never_exceeded = 4 * d * Precision<Real>::largest * Precision<Real>::largest;
+  return limit < never_exceeded ? static_cast<Real>(limit) : static_cast<Real>(INFINITY);
+}
+
+/// Stored feature-major, padded so that the transposing stores spread over the banks.
+template <class Real>
+struct alignas(16) SharedTiles {
+  Real rows[depth][tile + span];
+  Real centroids[depth][tile + span];
+};
+
+/// A thread's share of a tile. Indices are -1 where the tile sticks out.
+template <class Real>
+struct Fragment {
+  std::int32_t rows[span];
+  Real estimates[span][span];
+};
+
+__device__ int half_warp_index() { return static_cast<int>(threadIdx.x / canonical_lanes); }
+
+/// Half-warp h loads the rows 4h to 4h + 3 and the same positions, a feature to each lane.
+template <class Row, class Real>
+__device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
+                              SharedTiles<Real>& shared, Fragment<Real>& fragment) {
+  const int lane = half_warp_lane();
+  const int own = span * half_warp_index();
+  const std::int64_t features = task.rows.features;
+  const auto scaled = [scale = static_cast<Real>(task.scale)](Real value) {
+    const Real largest = Precision<Real>::largest;
+    value *= scale;
+    return value > largest ? largest : value < -largest ? -largest : value;
+  };
+  for (auto& row : fragment.estimates) {
+    for (Real& estimate : row) estimate = 0;
+  }
+  for (std::int64_t first = 0; first < features; first += depth) {
+    const int count = features - first < depth ? static_cast<int>(features - first) : depth;
+    __syncthreads();
+    for (int i = 0; i < span && lane < count; ++i) {
+      const std::int32_t row = fragment.rows[i];
+      const std::int32_t centroid = order[own + i];
+      shared.rows[lane][own + i] = row < 0 ? 0 : scaled(row_at<Row>(task.rows, row)[first + lane]);
+      shared.centroids[lane][own + i] =
+          centroid < 0
+              ? 0
+              : scaled(static_cast<Real>(task.centroids[centroid * features + first + lane]));
+    }
+    __syncthreads();
+    if (fragment.rows[0] < 0) continue;
+#pragma unroll 4
+    for (int feature = 0; feature < count; ++feature) {
+      Real centroids[span];
+      for (int j = 0; j < span; ++j) centroids[j] = shared.centroids[feature][span * lane + j];
+      for (int i = 0; i < span; ++i) {
+        const Real row = shared.rows[feature][own + i];
+        for (int j = 0; j < span; ++j) {
+          const Real difference = row - centroids[j];
+          fragment.estimates[i][j] = std::fma(difference, difference, fragment.estimates[i][j]);
+        }
+      }
+    }
+  }
+}
+
+/// Calls visit(column, canonical distance) on a whole half-warp for each of one row's candidates.
+/// They come lowest estimate first, so a `visit` that lowers `limit` soon ends the walk.
+template <class Row, class Real, class Visit>
+__device__ void visit_candidates(const Recheck& task, const std::int32_t* order, std::int32_t row,
+                                 const Real (&estimates)[span], const Real& limit, Visit visit) {
+  const int first_column = span * half_warp_lane();
+  unsigned waiting = 0;
+  for (int j = 0; j < span; ++j) waiting |= order[first_column + j] >= 0 ? 1U << j : 0;
+  while (true) {
+    auto lowest = static_cast<Real>(INFINITY);
+    int column = tile;
+    for (int j = 0; j < span; ++j) {
+      if ((waiting >> j & 1U) != 0 && estimates[j] <= limit && estimates[j] < lowest) {
+        lowest = estimates[j];
+        column = first_column + j;
+      }
+    }
+    if ((__ballot_sync(half_warp_mask(), column < tile) & half_warp_mask()) == 0) return;
+    // Any candidate will do, so the column rides in the low bits of a rounded estimate.
+    const float capped = lowest < FLT_MAX ? static_cast<float>(lowest) : FLT_MAX;
+    int key = column < tile ? (__float_as_int(capped) & -tile) | column : INT32_MAX;
+    for (int apart = canonical_lanes / 2; apart > 0; apart /= 2) {
+      const int other = __shfl_xor_sync(half_warp_mask(), key, apart);
+      key = other < key ? other : key;
+    }
+    column = key % tile;
+    if (column / span == half_warp_lane()) waiting &= ~(1U << (column % span));
+    visit(column, half_warp_distance(row_at<Row>(task.rows, row),
+                                     task.centroids + order[column] * task.rows.features,
+                                     task.rows.features));
+  }
+}
+
+__device__ std::int32_t listed_rows(const SegmentWork& work) {
+  return work.lists != nullptr ? work.list_sizes[blockIdx.y] : work.row_count;
+}
+
+/// Gives the fragment its rows, from place `first` of this block's list on, and their limits.
+template <class Real>
+__device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real>& fragment,
+                          Real (&limits)[span]) {
+  const SegmentWork& work = task.work;
+  for (int i = 0; i < span; ++i) {
+    std::int32_t row = first + span * half_warp_index() + i;
+    if (row >= listed_rows(work)) {
+      row = -1;
+    } else if (work.lists != nullptr) {
+      row = work.lists[std::int64_t{blockIdx.y} * work.row_count + row];
+    }
+    fragment.rows[i] = row;
+    limits[i] = row >= 0 && task.limits != nullptr ? estimate_limit<Real>(task, task.limits[row])
+                                                   : static_cast<Real>(INFINITY);
+  }
+}
+
+template <class Row, class Real>
+__global__ void __launch_bounds__(block_threads) nearest_kernel(Recheck task, Finalist* finalists) {
+  __shared__ SharedTiles<Real> shared;
+  const Segment segment = task.work.segments[blockIdx.y];
+  for (auto first = static_cast<std::int32_t>(blockIdx.x * tile); first < listed_rows(task.work);
+       first += static_cast<std::int32_t>(gridDim.x * tile)) {
+    Fragment<Real> fragment;
+    Real limits[span];
+    take_rows(task, first, fragment, limits);
+    Finalist best[span];
+    for (Finalist& finalist : best) finalist = {INFINITY, -1};
+
+    for (int position = segment.first; position < segment.first + segment.count; position += tile) {
+      const std::int32_t* order = task.order + position;
+      estimate_tile<Row>(task, order, shared, fragment);
+#pragma unroll
+      for (int i = 0; i < span; ++i) {
+        if (fragment.rows[i] < 0) continue;
+        visit_candidates<Row>(
+            task, order, fragment.rows[i], fragment.estimates[i], limits[i],
+            [&](int column, double distance) {
+              if (is_nearer(distance, order[column], best[i].distance, best[i].index)) {
+                best[i] = {distance, order[column]};
+                limits[i] = estimate_limit<Real>(task, distance);
+              }
+            });
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < span; ++i) {
+      if (fragment.rows[i] < 0 || half_warp_lane() != 0) continue;
+      finalists[std::int64_t{segment.group} * task.work.row_count + fragment.rows[i]] = best[i];
+    }
+  }
+}
+
+/// A block keeps to one tile of candidates for all its rows, so it adds to each gain only once.
+template <class Row, class Real>
+__global__ void __launch_bounds__(block_threads)
+    gains_kernel(Recheck task, const double* weights, double unit, unsigned long long* gains) {
+  __shared__ SharedTiles<Real> shared;
+  __shared__ unsigned long long tile_gains[tile];
+  if (blockIdx.x * tile >= static_cast<unsigned>(listed_rows(task.work))) return;
+  const Segment segment = task.work.segments[blockIdx.y];
+  for (int position = segment.first; position < segment.first + segment.count; position += tile) {
+    const std::int32_t* order = task.order + position;
+    if (threadIdx.x < tile) tile_gains[threadIdx.x] = 0;
+    for (auto first = static_cast<std::int32_t>(blockIdx.x * tile); first < listed_rows(task.work);
+         first += static_cast<std::int32_t>(gridDim.x * tile)) {
+      Fragment<Real> fragment;
+      Real limits[span];
+      take_rows(task, first, fragment, limits);
+      estimate_tile<Row>(task, order, shared, fragment);
+#pragma unroll
+      for (int i = 0; i < span; ++i) {
+        const std::int32_t row = fragment.rows[i];
+        if (row < 0 || task.limits[row] == 0) continue;
+        visit_candidates<Row>(
+            task, order, row, fragment.estimates[i], limits[i], [&](int column, double distance) {
+              if (half_warp_lane() != 0) return;
+              const unsigned long long gain = seeding_gain(
+                  task.limits[row], distance, weights != nullptr ? weights[row] : 1, unit);
+              atomicAdd(&tile_gains[column], gain);
+            });
+      }
+    }
+    __syncthreads();
+    if (threadIdx.x < tile && tile_gains[threadIdx.x] != 0) {
+      atomicAdd(&gains[order[threadIdx.x]], tile_gains[threadIdx.x]);
+    }
+  }
+}
+
+/// List sizes are known only on the device, so a grid that fills the card strides over them.
+dim3 grid_for(const Recheck& task) {
+  const int tiles = ceil_div(task.work.row_count, tile);
+  const int most = task.multiprocessors * ceil_div(8, task.work.segment_count);
+  return {static_cast<unsigned>(tiles < most ? tiles : most),
+          static_cast<unsigned>(task.work.segment_count)};
+}
+
+}  // namespace
+
+cudaError_t recheck_nearest(const Recheck& task, Finalist* finalists, cudaStream_t stream) {
+  const auto kernel = task.rows.is_double     ? nearest_kernel<double, double>
+                      : task.single_precision ? nearest_kernel<float, float>
+                                              : nearest_kernel<float, double>;
+  return launch(kernel, grid_for(task), block_threads, stream, task, finalists);
+}
+
+cudaError_t recheck_gains(const Recheck& task, const double* weights, double unit,
+                          unsigned long long* gains, cudaStream_t stream) {
+  const auto kernel = task.rows.is_double     ? gains_kernel<double, double>
+                      : task.single_precision ? gains_kernel<float, float>
+                                              : gains_kernel<float, double>;
+  return launch(kernel, grid_for(task), block_threads, stream, task, weights, unit, gains);
+}
+
+}  // namespace tilemeans::detail
