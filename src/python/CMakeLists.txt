@@ -1,0 +1,17 @@
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(tilemeans_python NB_DOMAIN tilemeans NB_SUPPRESS_WARNINGS
+                    events.cpp module.cpp rows.cpp)
+target_link_libraries(tilemeans_python PRIVATE tilemeans_core)
+# Another module in the process may hold its own copy of the CUDA runtime.
+target_link_options(tilemeans_python PRIVATE LINKER:--exclude-libs=ALL)
+set_target_properties(tilemeans_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN")
+# nanobind's own sources are not ours to keep free of warnings.
+target_compile_options(nanobind-static-tilemeans PRIVATE -w)
+install(TARGETS tilemeans_python LIBRARY DESTINATION tilemeans COMPONENT python)
+
+get_target_property(highway_type hwy::hwy TYPE)
+if(highway_type STREQUAL SHARED_LIBRARY)
+  install(FILES $<TARGET_FILE:hwy::hwy> RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy>
+          DESTINATION tilemeans COMPONENT python)
+endif()

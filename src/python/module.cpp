@@ -1,0 +1,230 @@
+// tilemeans._native: the library as plain calls. The estimator around them is written in Python.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include <tilemeans/tilemeans.hpp>
+
+#include "src/engine/tuned.hpp"
+#include "src/model/model_file.hpp"
+#include "src/python/events.hpp"
+#include "src/python/rows.hpp"
+
+namespace tilemeans::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+using Weights =
+    std::optional<nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>>;
+using Labels = nb::ndarray<std::int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using Distances = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+std::span<const double> span_of(const Weights& weights) {
+  return weights ? std::span(weights->data(), weights->size()) : std::span<const double>();
+}
+
+nb::object to_array(std::vector<std::int32_t> labels) {
+  auto* held = new std::vector(std::move(labels));
+  const nb::capsule owner(held, [](void* pointer) noexcept {
+    delete static_cast<std::vector<std::int32_t>*>(pointer);
+  });
+  return nb::ndarray<nb::numpy, std::int32_t>(held->data(), {held->size()}, owner).cast();
+}
+
+nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start, Options options,
+                  const nb::list& callbacks) {
+  if (start != nullptr) options.initial_centroids = start->input();
+  Interruptible call;
+  options.execution.stop = call.token();
+  options.callbacks = {&call};
+  std::deque<PythonCallback> adapters;
+  for (const nb::handle callback : callbacks) {
+    if (nb::isinstance<ReportCallback>(callback)) {
+      options.callbacks.push_back(nb::cast<ReportCallback*>(callback));
+    } else {
+      options.callbacks.push_back(&adapters.emplace_back(callback));
+    }
+  }
+
+  const Input input = rows.input(span_of(weights));
+  std::optional<Result> result;
+  call.run([&] { result = fit(input, options); });
+  return nb::make_tuple(result->model, to_array(std::move(result->labels)), result->inertia,
+                        result->iterations, to_python(result->report));
+}
+
+/// Returns `use(execution, tuning)`, with both set to answer Ctrl-C.
+template <class Use>
+auto interruptibly(Execution execution, const Use& use) {
+  Interruptible call;
+  execution.stop = call.token();
+  detail::Tuning tuning;
+  tuning.heartbeat = [&] { call.check_signals(); };
+  decltype(use(execution, tuning)) result{};
+  call.run([&] { result = use(execution, tuning); });
+  return result;
+}
+
+nb::object predict_into(const Model& model, const Rows& rows, const Execution& how,
+                        const Labels& out) {
+  const Input input = rows.input();
+  if (out.shape_ptr()[0] != input.rows()) throw InvalidArgument("out has the wrong shape");
+  const LabelSink sink = [&](const LabelBatch& batch) {
+    std::ranges::copy(batch.labels, out.data() + batch.first_row);
+  };
+  return to_python(interruptibly(how, [&](const auto& execution, const auto& tuning) {
+    return detail::predict(model, input, sink, execution, tuning);
+  }));
+}
+
+template <class T>
+nb::object transform_into(const Model& model, const Rows& rows, const Execution& how,
+                          const Distances<T>& out) {
+  const Input input = rows.input();
+  if (out.shape_ptr()[0] != input.rows() || out.shape_ptr()[1] != model.k()) {
+    throw InvalidArgument("out has the wrong shape");
+  }
+  const DistanceSink sink = [&](std::int64_t first_row, std::span<const double> distances) {
+    std::ranges::copy(distances, out.data() + first_row * model.k());
+  };
+  return to_python(interruptibly(how, [&](const auto& execution, const auto& tuning) {
+    return detail::transform(model, input, sink, execution, tuning);
+  }));
+}
+
+double score_of(const Model& model, const Rows& rows, const Weights& weights,
+                const Execution& how) {
+  const Input input = rows.input(span_of(weights));
+  return interruptibly(how, [&](const auto& execution, const auto& tuning) {
+    return detail::score(model, input, execution, tuning);
+  });
+}
+
+void bind_inputs(nb::module_& module) {
+  nb::class_<Rows>(module, "Rows")
+      .def(nb::init<Matrix>())
+      .def(nb::init<std::vector<std::vector<Chunk>>, bool>())
+      .def_prop_ro("count", [](const Rows& rows) { return rows.input().rows(); })
+      .def_prop_ro("features", [](const Rows& rows) { return rows.input().features(); })
+      .def_prop_ro("dtype", [](const Rows& rows) {
+        return rows.input().data_type() == DataType::float64 ? "float64" : "float32";
+      });
+
+  nb::class_<Execution>(module, "Execution")
+      .def(
+          "__init__",
+          [](Execution* self, std::string_view device, int threads, std::int64_t device_memory,
+             std::int64_t host_memory, const std::optional<std::filesystem::path>& spill) {
+            new (self) Execution{.device = Device::parse(device),
+                                 .threads = threads,
+                                 .device_memory = device_memory,
+                                 .host_memory = host_memory,
+                                 .spill_directory = spill.value_or("")};
+          },
+          "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none());
+
+  nb::enum_<Init>(module, "Init")
+      .value("automatic", Init::automatic)
+      .value("kmeans_plus_plus", Init::kmeans_plus_plus)
+      .value("random", Init::random);
+
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("k", &Options::k)
+      .def_rw("init", &Options::init)
+      .def_rw("n_init", &Options::n_init)
+      .def_rw("max_iter", &Options::max_iter)
+      .def_rw("tol", &Options::tol)
+      .def_rw("seed", &Options::seed)
+      .def_rw("columns", &Options::columns)
+      .def_rw("execution", &Options::execution)
+      .def("set_checkpoints", [](Options& self, const std::filesystem::path& directory,
+                                 int iterations, std::int64_t milliseconds, bool resume) {
+        self.checkpoint = {directory, iterations, std::chrono::milliseconds(milliseconds), resume};
+      });
+}
+
+void bind_model(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("from_centroids",
+                  [](const Rows& centroids, std::vector<std::string> columns) {
+                    return Model::from_centroids(centroids.input(), std::move(columns));
+                  })
+      .def_static("load", &Model::load, nb::call_guard<nb::gil_scoped_release>())
+      .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
+      .def("centroids", &centroids_of)
+      .def_prop_ro("columns", &Model::columns)
+      .def_prop_ro("standardized", [](const Model& self) { return !self.column_scales().empty(); })
+      .def("predict", &predict_into, "rows"_a, "execution"_a, "out"_a.noconvert())
+      .def("transform", &transform_into<float>, "rows"_a, "execution"_a, "out"_a.noconvert())
+      .def("transform", &transform_into<double>, "rows"_a, "execution"_a, "out"_a.noconvert())
+      .def("score", &score_of, "rows"_a, "weights"_a.none(), "execution"_a)
+      .def("__getstate__",
+           [](const Model& self) {
+             const std::string bytes = detail::serialize_model(self);
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("__setstate__", [](Model* self, const nb::bytes& state) {
+        new (self) Model(detail::parse_model({state.c_str(), state.size()}));
+      });
+}
+
+void bind_report_callback(nb::module_& module) {
+  nb::class_<ReportCallback>(module, "ReportCallback")
+      .def("__init__",
+           [](ReportCallback* self, const nb::callable& report,
+              const std::vector<std::pair<std::string, std::string>>& metrics, int frequency,
+              bool checkpoint_at_end, const std::string& filename, int rank) {
+             ReportCallback::Settings settings{.frequency = frequency,
+                                               .checkpoint_at_end = checkpoint_at_end,
+                                               .filename = filename,
+                                               .rank = rank};
+             for (const auto& [name, source] : metrics) settings.metrics.emplace_back(name, source);
+             settings.report = [report](const Metrics& values,
+                                        const std::filesystem::path& folder) {
+               const nb::gil_scoped_acquire acquire;
+               report(values, folder.empty() ? nb::none() : nb::cast(folder));
+             };
+             new (self) ReportCallback(std::move(settings));
+           })
+      .def_ro_static("default_filename", &ReportCallback::default_filename);
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      set_python_error(error);
+    }
+  });
+
+  bind_inputs(module);
+  bind_model(module);
+  bind_report_callback(module);
+  module.def("fit", &run_fit, "rows"_a, "weights"_a.none(), "start"_a.none(), "options"_a,
+             "callbacks"_a);
+  module.def("classify_error",
+             [](std::string_view message) { return to_string(classify_error(message)); });
+  module.def("version", &version);
+}
+
+}  // namespace tilemeans::python

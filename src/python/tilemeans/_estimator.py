@@ -1,0 +1,269 @@
+"""The scikit-learn estimator."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from os import PathLike
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _native
+from ._data import as_rows, as_weights
+from ._errors import InvalidArgument
+from ._events import Callback, Report
+from ._parameters import callbacks_of, execution_of, options_of
+
+_Self = TypeVar("_Self", bound="KMeans")
+_Path = str | PathLike[str]
+
+
+def _warn(report: Report) -> None:
+    for message in report.warnings:
+        category = ConvergenceWarning if "distinct" in message else RuntimeWarning
+        warnings.warn(message, category, stacklevel=3)
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Exact k-means that finishes in any memory, with the interface of scikit-learn's KMeans.
+
+    X may be an array, a memory map, a pandas or Arrow table, or a GPU array with DLPack. The result
+    is the same for any `device`, `n_threads` and budgets.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"auto", "k-means++", "random"}, array or callable, default="auto"
+        "auto" is greedy k-means++ in batches: its quality, in far fewer passes.
+    n_init : "auto" or int, default="auto"
+        "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop at a summed squared shift of this times the mean column variance.
+    verbose : int, default=0
+        If true, print a line for each iteration and each fallback.
+    random_state : int, RandomState, Generator or None, default=None
+        An int is the seed that kmeans-cli and C++ take. With `checkpoint_dir`, None is 0.
+    copy_x : bool, default=True
+        Has no effect: X is never changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: both name the same result, and pruning is chosen by shape.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" takes a GPU if one works, and may finish on the CPU.
+    n_threads : int or None, default=None
+        None follows OMP_NUM_THREADS, or else the CPU affinity and quota.
+    device_memory, host_memory : int, str or None, default=None
+        Budgets, in bytes or as "512MiB". X itself does not count. None is what is free.
+    spill_dir : path or None, default=None
+        For per-row state that exceeds `host_memory`. None is $TMPDIR, or else /var/tmp.
+    callbacks : list of Callback or None, default=None
+    checkpoint_dir : path or None, default=None
+        Where to save the fit's state now and then, on Ctrl-C and at the end.
+    checkpoint_every : int, timedelta or None, default=None
+        Iterations or time between checkpoints. None is ten minutes.
+    resume : bool, default=False
+        Go on from `checkpoint_dir`, if it holds a checkpoint.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X's columns have names that are all strings.
+    report_ : Report
+        The plan, timings, peak memory and fallbacks of the fit.
+    """
+
+    cluster_centers_: NDArray[np.floating[Any]]
+    labels_: NDArray[np.int32]
+    inertia_: float
+    n_iter_: int
+    n_features_in_: int
+    feature_names_in_: NDArray[np.object_]
+    report_: Report
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike | Callable[..., ArrayLike] = "auto",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        copy_x: bool = True,
+        algorithm: Literal["lloyd", "elkan"] = "lloyd",
+        device: str = "auto",
+        n_threads: int | None = None,
+        device_memory: int | str | None = None,
+        host_memory: int | str | None = None,
+        spill_dir: _Path | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        checkpoint_dir: _Path | None = None,
+        checkpoint_every: int | timedelta | None = None,
+        resume: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.device = device
+        self.n_threads = n_threads
+        self.device_memory = device_memory
+        self.host_memory = host_memory
+        self.spill_dir = spill_dir
+        self.callbacks = callbacks
+        self.checkpoint_dir = checkpoint_dir
+        self.checkpoint_every = checkpoint_every
+        self.resume = resume
+
+    def fit(self: _Self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> _Self:
+        """Cluster the rows of X. If it fails or is interrupted, an earlier fit stays as it was."""
+        options = options_of(self)
+        callbacks = callbacks_of(self)
+        rows = as_rows(X)
+        weights = as_weights(sample_weight, rows.count)
+        if rows.count < options.k:
+            raise InvalidArgument(f"n_samples={rows.count} should be >= n_clusters={options.k}.")
+        features = BaseEstimator()
+        _check_features(features, X, rows, reset=True)
+        options.columns = list(getattr(features, "feature_names_in_", ()))
+
+        fits = (
+            _native.fit(rows, weights, start, options, [c._for_native() for c in callbacks])
+            for start in self._starts(X, rows, options)
+        )
+        best = min(fits, key=lambda outcome: outcome[2])
+        model, self.labels_, self.inertia_, self.n_iter_, self.report_ = best
+        self._adopt(model)
+        self.__dict__.update(vars(features))
+        _warn(self.report_)
+        for callback in callbacks:
+            callback.on_end(self)
+        return self
+
+    def fit_predict(
+        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.int32]:
+        """Fit, and return each row's cluster."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(
+        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.floating[Any]]:
+        """Fit, and return the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> NDArray[np.int32]:
+        """Each row's nearest centre; ties go to the lowest index."""
+        model, rows = self._model(), self._checked_rows(X)
+        labels = np.empty(rows.count, np.int32)
+        _warn(model.predict(rows, execution_of(self), labels))
+        return labels
+
+    def transform(self, X: Any) -> NDArray[np.floating[Any]]:
+        """The distance, not squared, from each row to each centre."""
+        model, rows = self._model(), self._checked_rows(X)
+        centers = np.asarray(self.cluster_centers_)
+        distances = np.empty((rows.count, len(centers)), np.result_type(rows.dtype, centers))
+        _warn(model.transform(rows, execution_of(self), distances))
+        return distances
+
+    def score(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of X, so that higher is better."""
+        model, rows = self._model(), self._checked_rows(X)
+        return model.score(rows, as_weights(sample_weight, rows.count), execution_of(self))
+
+    def save(self, file: _Path) -> None:
+        """Write the model as a safetensors file, which kmeans-cli and C++ read too."""
+        self._model().save(file)
+
+    @classmethod
+    def load(cls: type[_Self], file: _Path, **parameters: Any) -> _Self:
+        """An estimator that predicts with a saved model; it has no `labels_` or `inertia_`."""
+        model = _native.Model.load(file)
+        estimator = cls(**parameters)
+        estimator._adopt(model)
+        estimator.n_clusters, estimator.n_features_in_ = estimator.cluster_centers_.shape
+        # kmeans-cli numbers the columns of a file that has no header.
+        if model.columns != [str(i) for i in range(len(model.columns))]:
+            estimator.feature_names_in_ = np.array(model.columns, dtype=object)
+        return estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _adopt(self, model: _native.Model) -> None:
+        self.__dict__.pop("feature_names_in_", None)
+        self.cluster_centers_ = model.centroids()
+        self._standardized = model if model.standardized else None
+
+    def _model(self) -> _native.Model:
+        """Made from `cluster_centers_` each time, since users reorder or replace those."""
+        check_is_fitted(self, "cluster_centers_")
+        model: _native.Model | None = getattr(self, "_standardized", None)
+        if model is None:
+            names = list(getattr(self, "feature_names_in_", ()))
+            return _native.Model.from_centroids(as_rows(self.cluster_centers_), names)
+        if not np.array_equal(model.centroids(), self.cluster_centers_):
+            raise InvalidArgument("cluster_centers_ of a standardized model cannot be changed")
+        return model
+
+    def _checked_rows(self, X: Any) -> _native.Rows:
+        rows = as_rows(X)
+        _check_features(self, X, rows, reset=False)
+        return rows
+
+    def _starts(
+        self, X: Any, rows: _native.Rows, options: _native.Options
+    ) -> Iterator[_native.Rows | None]:
+        """The given centroids for each call of the library; None leaves seeding to it."""
+        init = self.init
+        if isinstance(init, str):
+            yield None
+            return
+        restarts, options.n_init = options.n_init, 1
+        starts: Iterator[ArrayLike]
+        if callable(init):
+            state = check_random_state(options.seed % 2**32)
+            x = check_array(X, dtype=rows.dtype)
+            starts = (init(x, options.k, random_state=state) for _ in range(restarts))
+        else:
+            if restarts != 1:
+                message = f"Explicit initial centers passed: one init instead of {restarts}."
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
+            starts = iter([init])
+        yield from map(as_rows, starts)
+
+
+def _check_features(estimator: object, X: Any, rows: _native.Rows, reset: bool) -> None:
+    """Sets or checks `n_features_in_` and `feature_names_in_`, as scikit-learn does."""
+    described = X if hasattr(X, "columns") else np.empty((0, rows.features))
+    validate_data(estimator, described, skip_check_array=True, reset=reset)

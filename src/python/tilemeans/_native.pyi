@@ -1,0 +1,92 @@
+import enum
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._events import Report
+
+class Rows:
+    @overload
+    def __init__(self, matrix: object, /) -> None: ...
+    @overload
+    def __init__(self, columns: list[list[NDArray[Any]]], as_float32: bool, /) -> None: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def features(self) -> int: ...
+    @property
+    def dtype(self) -> str: ...
+
+class Execution:
+    def __init__(
+        self,
+        device: str,
+        threads: int,
+        device_memory: int,
+        host_memory: int,
+        spill_dir: str | PathLike[str] | None,
+    ) -> None: ...
+
+class Init(enum.Enum):
+    automatic = 0
+    kmeans_plus_plus = 1
+    random = 2
+
+class Options:
+    k: int
+    init: Init
+    n_init: int
+    max_iter: int
+    tol: float
+    seed: int
+    columns: list[str]
+    execution: Execution
+    def set_checkpoints(
+        self, directory: str | PathLike[str], iterations: int, milliseconds: int, resume: bool, /
+    ) -> None: ...
+
+class Model:
+    @staticmethod
+    def from_centroids(centroids: Rows, columns: list[str], /) -> Model: ...
+    @staticmethod
+    def load(file: str | PathLike[str], /) -> Model: ...
+    def save(self, file: str | PathLike[str], /) -> None: ...
+    def centroids(self) -> NDArray[np.floating[Any]]: ...
+    @property
+    def columns(self) -> list[str]: ...
+    @property
+    def standardized(self) -> bool: ...
+    def predict(self, rows: Rows, execution: Execution, out: NDArray[np.int32]) -> Report: ...
+    def transform(
+        self, rows: Rows, execution: Execution, out: NDArray[np.floating[Any]]
+    ) -> Report: ...
+    def score(
+        self, rows: Rows, weights: NDArray[np.float64] | None, execution: Execution
+    ) -> float: ...
+
+class ReportCallback:
+    default_filename: ClassVar[str]
+    def __init__(
+        self,
+        report: Callable[[dict[str, float], Path | None], None],
+        metrics: list[tuple[str, str]],
+        frequency: int,
+        checkpoint_at_end: bool,
+        filename: str,
+        rank: int,
+        /,
+    ) -> None: ...
+
+def fit(
+    rows: Rows,
+    weights: NDArray[np.float64] | None,
+    start: Rows | None,
+    options: Options,
+    callbacks: list[object],
+) -> tuple[Model, NDArray[np.int32], float, int, Report]: ...
+def classify_error(message: str, /) -> str: ...
+def version() -> str: ...

@@ -1,0 +1,89 @@
+"""What test_ray.py runs inside its namespace."""
+
+import fcntl
+import runpy
+import socket
+import struct
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import ray
+from ray import train, tune
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from tilemeans import KMeans
+from tilemeans.ray import ReportCallback
+
+X = np.random.default_rng(0).standard_normal((400, 3))
+STORAGE = str(Path.cwd() / "storage")
+
+
+def raise_loopback():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    set_flags, up = 0x8914, 0x1
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def fit(k, *callbacks):
+    return KMeans(k, max_iter=5, tol=0, random_state=0, callbacks=callbacks).fit(X)
+
+
+def check_tune():
+    def trial(config):
+        fit(config["k"], ReportCallback({"loss": "inertia", "step": "iteration"}, frequency=2))
+
+    results = tune.Tuner(
+        trial,
+        param_space={"k": tune.grid_search([6, 12])},
+        tune_config=tune.TuneConfig(metric="loss", mode="min"),
+        run_config=tune.RunConfig(storage_path=STORAGE, verbose=0),
+    ).fit()
+    assert results.num_errors == 0
+    for result in results:
+        # Five iterations, then the report that carries the last checkpoint.
+        assert list(result.metrics_dataframe["step"]) == [1, 2, 3, 4, 5, 5]
+        assert [metrics["step"] for _, metrics in result.best_checkpoints] == [2, 4, 5]
+    best = results.get_best_result()
+    assert best.config == {"k": 12}
+    restored = ReportCallback.get_model(best.checkpoint)
+    np.testing.assert_array_equal(restored.cluster_centers_, fit(12).cluster_centers_)
+
+
+def check_train():
+    def worker():
+        def tag(metrics):
+            return {**metrics, "stage": "fit"}
+
+        k = 6 + train.get_context().get_world_rank()
+        fit(k, ReportCallback("iteration", f"k{k}.safetensors", results_postprocessing_fn=tag))
+
+    result = DataParallelTrainer(
+        worker,
+        scaling_config=train.ScalingConfig(num_workers=2),
+        run_config=train.RunConfig(storage_path=STORAGE),
+    ).fit()
+    assert result.metrics == {"iteration": 5, "stage": "fit"}
+    assert [file.name for file in Path(result.checkpoint.path).iterdir()] == ["k6.safetensors"]
+    restored = ReportCallback.get_model(result.checkpoint, "k6.safetensors")
+    np.testing.assert_array_equal(restored.predict(X), fit(6).labels_)
+
+
+if __name__ == "__main__":
+    raise_loopback()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as sockets:
+        ray.init(
+            address="local",
+            num_cpus=3,
+            num_gpus=0,
+            include_dashboard=False,
+            object_store_memory=2**27,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=sockets,
+        )
+        check_tune()
+        check_train()
+        runpy.run_path("example.py")
+        ray.shutdown()
+    Path("finished").touch()
