@@ -2,6 +2,9 @@
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # A parent project that names no build type still wants fast kernels.
+  add_compile_options(-O2 -DNDEBUG)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)

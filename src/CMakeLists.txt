@@ -1,7 +1,3 @@
-find_package(Threads REQUIRED)
-find_package(hwy 1.2 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS
      algorithms/*.cpp core/*.cpp cpu/*.cpp engine/*.cpp errors/*.cpp model/*.cpp monitor/*.cpp
      plan/*.cpp system/*.cpp ${PROJECT_SOURCE_DIR}/kernels/cpu/*.cpp)
@@ -13,7 +9,6 @@ target_link_libraries(tilemeans_core
   PUBLIC Threads::Threads hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_source_files_properties(engine/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS TILEMEANS_VERSION="${PROJECT_VERSION}")
-add_library(tilemeans::tilemeans ALIAS tilemeans_core)
 
 add_subdirectory(cuda)
 include(monitor/nvtx.cmake)
