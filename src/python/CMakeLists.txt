@@ -2,12 +2,15 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilemeans_python NB_DOMAIN tilemeans NB_SUPPRESS_WARNINGS
                     events.cpp module.cpp rows.cpp)
+# nanobind's own sources are not ours to keep free of warnings.
+get_target_property(nanobind_library tilemeans_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
+
 target_link_libraries(tilemeans_python PRIVATE tilemeans_core)
 # Another module in the process may hold its own copy of the CUDA runtime.
 target_link_options(tilemeans_python PRIVATE LINKER:--exclude-libs=ALL)
 set_target_properties(tilemeans_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN")
-# nanobind's own sources are not ours to keep free of warnings.
-target_compile_options(nanobind-static-tilemeans PRIVATE -w)
 install(TARGETS tilemeans_python LIBRARY DESTINATION tilemeans COMPONENT python)
 
 get_target_property(highway_type hwy::hwy TYPE)
