@@ -46,6 +46,7 @@ struct Monitor {
 
 /// A ready `on_sample`. Limits are in bytes of host memory; 0 turns one off.
 struct TILEMEANS_API MemoryPolicy {
+  /// The call also starts with a budget that leaves this much, so as not to cause its own pause.
   std::int64_t pause_below_available = 0;
   std::int64_t cancel_above_process = 0;
 

@@ -25,7 +25,9 @@ std::size_t match_at(std::string_view text, std::size_t at, std::string_view phr
   for (const char wanted : phrase) {
     if (wanted == ' ') {
       while (at < text.size() && !is_word(text[at])) ++at;
-    } else if (at == text.size() || to_lower(text[at++]) != wanted) {
+    } else if (at < text.size() && to_lower(text[at]) == wanted) {
+      ++at;
+    } else {
       return std::string_view::npos;
     }
   }

@@ -47,7 +47,7 @@ std::string encode_number(Number number) {
 }
 
 template <class Number>
-bool decode_number(std::string_view text, Number& number) {
+bool decode_number(const std::string& text, Number& number) {
   if constexpr (std::is_same_v<Number, bool>) {
     number = text == "true";
     return number || text == "false";

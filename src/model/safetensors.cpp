@@ -70,9 +70,9 @@ void encode_values(const SafetensorsContent::Matrix& matrix, std::int64_t column
 
 template <class Stored>
 double* decode_values(std::string_view bytes, double* values) {
-  for (; !bytes.empty(); bytes.remove_prefix(sizeof(Stored))) {
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(Stored)) {
     Stored value = 0;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    std::memcpy(&value, &bytes[at], sizeof value);
     *values++ = value;
   }
   return values;

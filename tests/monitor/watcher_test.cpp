@@ -84,6 +84,13 @@ TEST(MemoryPolicy, PausesWhileShortAndCancelsAboveTheLimit) {
   EXPECT_EQ(answer({}, {.process_bytes = 501, .available_bytes = 0}), Action::proceed);
 }
 
+TEST(MemoryPolicy, KeepsTheCallFromCausingItsOwnPause) {
+  const MemoryPolicy policy{.pause_below_available = 200};
+  EXPECT_EQ(policy({.host = {.available_bytes = 1000}}).host_memory, 700);
+  EXPECT_EQ(policy({.host = {.fit_bytes = 1, .available_bytes = 300}}).host_memory, 0);
+  EXPECT_EQ(MemoryPolicy{}({.host = {.available_bytes = 1000}}).host_memory, 0);
+}
+
 class Watching : public ::testing::Test {
  protected:
   Watcher watch(std::function<Steering(const ResourceSample&)> on_sample,
