@@ -182,9 +182,8 @@ Dataset Dataset::open(const std::vector<std::filesystem::path>& inputs,
 Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,
                        const CsvOptions& csv) {
   const detail::DatasetState& state = detail::DatasetAccess::state(data);
-  // In float64, so that the fit is the one to round them.
   Dataset centroids = detail::open_dataset({file},
-                                           {.data_type = DataType::float64,
+                                           {.data_type = state.stores.type,
                                             .csv = csv,
                                             .threads = 1,
                                             .spill_directory = state.spill_directory,

@@ -1,0 +1,3 @@
+if(TILEMEANS_IO)
+  tilemeans_add_tests(fuzz tilemeans_io)
+endif()

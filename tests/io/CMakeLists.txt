@@ -1,0 +1,5 @@
+if(TILEMEANS_IO)
+  find_package(Arrow REQUIRED)
+  find_package(Parquet REQUIRED)
+  tilemeans_add_tests(io tilemeans_io Arrow::arrow_shared Parquet::parquet_shared)
+endif()
