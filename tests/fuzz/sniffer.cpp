@@ -84,7 +84,7 @@ Target sniffer() {
       "# x y\n 1   2.5\n 3   4\n",
       ",0,1\n0,1.5,2.5\n1,3.5,4.5\n",
       "a\tb\tc\n12 kg\t$5\ttrue\n13 kg\t$6\tfalse\n",
-      "country|2019|2020\nA|1.5|2.5\n#B|1|2\n",
+      "country|2019|2020\nA|1.5|2.5\n#B|1.0|2.0\n",
       {"\xFF\xFEx\0\n\0"
        "1\0\n\0",
        10}};

@@ -33,14 +33,15 @@ class ArrayReader final : public Reader {
     return lasting_ && !layout_.column_major ? &layout_ : nullptr;
   }
 
-  std::int64_t minimum_bytes(const Binding& /*binding*/) override { return worker_bytes(1); }
+  std::int64_t minimum_bytes(const Binding& /*binding*/) override {
+    return worker_bytes(rows_in(smallest_batch));
+  }
 
   void read(const Binding& binding) override {
-    const std::int64_t row_bytes = context_.stores().bytes_per_row();
-    const std::int64_t batch_bytes =
-        std::min((layout_.column_major ? 16 : 1) * mib / 2, context_.share() / 4);
-    const std::int64_t step =
-        std::clamp<std::int64_t>(batch_bytes / (row_bytes + 8), 1, layout_.rows);
+    // A column-major file is read in one piece for each column of a batch.
+    const std::int64_t ideal = layout_.column_major ? 8 * mib : 512 * kib;
+    const std::int64_t spare = context_.share() - worker_bytes(0);
+    const std::int64_t step = rows_in(std::clamp(spare / 2, smallest_batch, ideal));
     const std::int64_t batches = (layout_.rows + step - 1) / step;
     const std::int64_t workers =
         std::clamp<std::int64_t>(context_.share() / worker_bytes(step), 1,
@@ -69,11 +70,18 @@ class ArrayReader final : public Reader {
   }
 
  private:
+  static constexpr std::int64_t smallest_batch = 64 * kib;
+
   struct Worker {
     Batch batch;
     HostArray<char> scratch;
     HostArray<double> column;
   };
+
+  std::int64_t rows_in(std::int64_t bytes) const {
+    return std::clamp<std::int64_t>(bytes / (context_.stores().bytes_per_row() + 8), 1,
+                                    layout_.rows);
+  }
 
   std::int64_t worker_bytes(std::int64_t rows) const {
     return rows * (context_.stores().bytes_per_row() + 8) + layout_.row_bytes() + 64 * kib +
