@@ -69,7 +69,7 @@ struct Counters {
   std::int64_t rejected_calls = 0;  ///< For bad arguments; each is also explained on stderr.
   std::int64_t live_bytes = 0;
   std::int64_t peak_bytes = 0;
-  /// Device and pinned allocations, streams, events, pools and cuBLAS handles. On a dead device an
+  /// Device and pinned allocations, streams, events and cuBLAS handles. On a dead device an
   /// attempt to release one counts as its release.
   std::int64_t live_objects = 0;
 };

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/warp/warp_reduce.cuh>
 #include <thread>
@@ -315,20 +316,26 @@ TEST(SimulatedNumbers, Float16RoundsToNearestEven) {
   EXPECT_EQ(__half2float(__float2half(65520)), INFINITY);
 }
 
-TEST_F(SimulatedDevice, KernelsRoundAsTheySayWhateverTheHostsMode) {
-  auto* values = upload(std::vector<float>{1, 0x1p-30F, 0});
+TEST_F(SimulatedDevice, KernelsIgnoreTheHostsRoundingMode) {
+  auto* values = upload(std::vector<float>{1, 0x1p-30F});
   std::fesetround(FE_UPWARD);
-  run(
-      1, 0,
-      +[](float* v) {
-        v[2] = __fadd_ru(v[0], v[1]);
-        v[1] = v[0] + v[1];
-        v[0] = __double2float_rd(1 - 1e-12);
-      },
-      values);
+  run(1, 0, +[](float* pair) { pair[0] += pair[1]; }, values);
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
   std::fesetround(FE_TONEAREST);
-  EXPECT_EQ(download(values, 3), (std::vector<float>{1 - 0x1p-24F, 1, 1 + 0x1p-23F}));
+  EXPECT_EQ(download(values, 1)[0], 1);
+}
+
+__global__ void shuffle_kernel(int* out) {
+  const int lane = static_cast<int>(threadIdx.x);
+  out[lane] = 100 * __shfl_up_sync(0xff, lane, 1, 4) + 10 * __shfl_down_sync(0xff, lane, 2, 4) +
+              __shfl_sync(0xff, lane, 5, 4);
+  out[8] = __shfl_xor_sync(0xff, lane, 16);
+}
+
+TEST_F(SimulatedDevice, ShufflesKeepWithinTheirWidthAndAbsentLanesGivePoison) {
+  int* out = allocate<int>(9);
+  run(8, 0, shuffle_kernel, out);
+  EXPECT_EQ(download(out, 9), (Ints{21, 31, 121, 231, 465, 475, 565, 675, poison<int>()}));
 }
 
 }  // namespace

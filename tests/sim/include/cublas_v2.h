@@ -38,7 +38,6 @@ enum cublasComputeType_t {
   CUBLAS_COMPUTE_64F_PEDANTIC = 71
 };
 
-const char* cublasGetStatusName(cublasStatus_t status);
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle);
 cublasStatus_t cublasDestroy_v2(cublasHandle_t handle);
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream);

@@ -1,4 +1,4 @@
-// cuBLAS: its argument rules, float16 products that truncate as tensor cores do, and plain ones.
+// cuBLAS: its argument rules, and float16 products that truncate as tensor cores do.
 
 #include <cublas_v2.h>
 #include <cuda_fp16.h>
@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "src/cuda/cublas_library.hpp"
 #include "tests/sim/runtime/state.hpp"
 #include "tests/sim/runtime/tensor_core.hpp"
 
@@ -19,9 +20,9 @@ struct Operand {
   const void* data;
   std::size_t count, depth, vector_stride, depth_stride;
 
-  template <class T>
-  const T& at(std::size_t vector, std::size_t i) const {
-    return static_cast<const T*>(data)[vector * vector_stride + i * depth_stride];
+  float at(std::size_t vector, std::size_t i) const {
+    return __half2float(
+        static_cast<const __half*>(data)[vector * vector_stride + i * depth_stride]);
   }
 };
 
@@ -39,35 +40,23 @@ void check_operand(const Operand& operand, std::size_t element_bytes) {
                                     element_bytes);
 }
 
-template <class T>
 struct Output {
-  T* data;
+  float* data;
   std::size_t leading;
-  T alpha, beta;
+  float alpha, beta;
 
-  void store(std::size_t row, std::size_t column, T product) const {
-    T& value = data[row + column * leading];
+  void store(std::size_t row, std::size_t column, float product) const {
+    float& value = data[row + column * leading];
     value = beta == 0 ? alpha * product : alpha * product + beta * value;
   }
 };
 
-template <class T>
-void plain_product(const Operand& a, const Operand& b, const Output<T>& c) {
-  for (std::size_t column = 0; column < b.count; ++column) {
-    for (std::size_t row = 0; row < a.count; ++row) {
-      T sum = 0;
-      for (std::size_t i = 0; i < a.depth; ++i) sum += a.at<T>(row, i) * b.at<T>(column, i);
-      c.store(row, column, sum);
-    }
-  }
-}
-
-void half_product(const Operand& a, const Operand& b, const Output<float>& c) {
+void multiply(const Operand& a, const Operand& b, const Output& c) {
   const std::size_t depth = (a.depth + tensor_depth - 1) / tensor_depth * tensor_depth;
   std::vector<float> all_of_b(b.count * depth);
   for (std::size_t column = 0; column < b.count; ++column) {
     for (std::size_t i = 0; i < b.depth; ++i) {
-      all_of_b[column * depth + i] = __half2float(b.at<__half>(column, i));
+      all_of_b[column * depth + i] = b.at(column, i);
     }
   }
   std::vector<float> strip(depth * tensor_columns);
@@ -76,7 +65,7 @@ void half_product(const Operand& a, const Operand& b, const Output<float>& c) {
     const std::size_t rows = std::min<std::size_t>(tensor_columns, a.count - first);
     for (std::size_t row = 0; row < rows; ++row) {
       for (std::size_t i = 0; i < a.depth; ++i) {
-        strip[i * tensor_columns + row] = __half2float(a.at<__half>(first + row, i));
+        strip[i * tensor_columns + row] = a.at(first + row, i);
       }
     }
     sums.assign(b.count * tensor_columns, 0);
@@ -88,17 +77,6 @@ void half_product(const Operand& a, const Operand& b, const Output<float>& c) {
       }
     }
   }
-}
-
-template <class T>
-std::function<void()> bind_product(void (*product)(const Operand&, const Operand&,
-                                                   const Output<T>&),
-                                   const Operand& a, const Operand& b, const Operand& c,
-                                   const void* alpha, const void* beta) {
-  const T sign = state().machine.wrong_gemm ? -1 : 1;
-  const Output<T> output{static_cast<T*>(const_cast<void*>(c.data)), c.vector_stride,
-                         sign * *static_cast<const T*>(alpha), *static_cast<const T*>(beta)};
-  return [=] { product(a, b, output); };
 }
 
 cublasStatus_t refuse(const char* why, cublasStatus_t status = CUBLAS_STATUS_INVALID_VALUE) {
@@ -118,17 +96,6 @@ cublasStatus_t with_handle(cublasHandle_t handle,
 }
 
 }  // namespace
-
-const char* cublasGetStatusName(cublasStatus_t status) {
-  switch (status) {
-    case CUBLAS_STATUS_SUCCESS: return "CUBLAS_STATUS_SUCCESS";
-    case CUBLAS_STATUS_NOT_INITIALIZED: return "CUBLAS_STATUS_NOT_INITIALIZED";
-    case CUBLAS_STATUS_INVALID_VALUE: return "CUBLAS_STATUS_INVALID_VALUE";
-    case CUBLAS_STATUS_EXECUTION_FAILED: return "CUBLAS_STATUS_EXECUTION_FAILED";
-    case CUBLAS_STATUS_NOT_SUPPORTED: return "CUBLAS_STATUS_NOT_SUPPORTED";
-    default: return "a cuBLAS status that is never simulated";
-  }
-}
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   const cudaError_t status = call(Needs::context, [&] {
@@ -180,27 +147,25 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
         ldb < std::max(1, b_operation == CUBLAS_OP_N ? k : n) || ldc < std::max(1, m)) {
       return refuse("a leading dimension is too small");
     }
-    const bool wide = compute_type >= CUBLAS_COMPUTE_64F;
-    const bool half = a_type == CUDA_R_16F;
-    if (a_type != b_type || wide != (a_type == CUDA_R_64F) ||
-        c_type != (wide ? CUDA_R_64F : CUDA_R_32F)) {
-      return refuse("types that cuBLAS does not combine", CUBLAS_STATUS_NOT_SUPPORTED);
+    if (a_type != CUDA_R_16F || b_type != CUDA_R_16F || c_type != CUDA_R_32F ||
+        compute_type != CUBLAS_COMPUTE_32F) {
+      return refuse("only float16 operands with float32 sums are simulated",
+                    CUBLAS_STATUS_NOT_SUPPORTED);
     }
     if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
 
     const Operand left = make_operand(a, m, k, lda, a_operation == CUBLAS_OP_T);
     const Operand right = make_operand(b, n, k, ldb, b_operation == CUBLAS_OP_N);
-    const Operand out = make_operand(c, n, m, ldc, true);
-    const std::size_t out_bytes = wide ? 8 : 4;
-    check_operand(left, half ? 2 : out_bytes);
-    check_operand(right, half ? 2 : out_bytes);
-    check_operand(out, out_bytes);
+    check_operand(left, sizeof(__half));
+    check_operand(right, sizeof(__half));
+    check_operand(make_operand(c, n, m, ldc, true), sizeof(float));
     if (++state().counters.gemms == state().machine.fail_gemm)
       return CUBLAS_STATUS_EXECUTION_FAILED;
 
-    const auto work = wide ? bind_product(plain_product<double>, left, right, out, alpha, beta)
-                           : bind_product(half ? half_product : plain_product<float>, left, right,
-                                          out, alpha, beta);
+    const float sign = state().machine.wrong_gemm ? -1 : 1;
+    const Output output{static_cast<float*>(c), static_cast<std::size_t>(ldc),
+                        sign * *static_cast<const float*>(alpha), *static_cast<const float*>(beta)};
+    const auto work = [=] { multiply(left, right, output); };
     return launch_algorithm(stream, work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
                                                          : CUBLAS_STATUS_EXECUTION_FAILED;
   });
@@ -211,7 +176,6 @@ namespace tilemeans::detail {
 void* cublas_symbol(const char* name) {
   if (machine().cublas_missing) return nullptr;
   const std::pair<std::string_view, void*> symbols[] = {
-      {"cublasGetStatusName", reinterpret_cast<void*>(cublasGetStatusName)},
       {"cublasCreate_v2", reinterpret_cast<void*>(cublasCreate_v2)},
       {"cublasDestroy_v2", reinterpret_cast<void*>(cublasDestroy_v2)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},

@@ -1,4 +1,4 @@
-// Shuffles, votes, directed rounding and float16 conversion.
+// Shuffles, votes and float16 conversion.
 
 #include <cuda_fp16.h>
 
@@ -34,50 +34,15 @@ int source_lane(int lane, Shuffle kind, int operand, int width) {
   return lane;
 }
 
-struct TallyRecord {
-  std::int64_t value;
-  unsigned result;
-};
-
-template <class Test>
-unsigned lanes_where(void* const* records, Test test) {
-  unsigned lanes = 0;
+/// Each record is the lane's vote, and becomes the ballot.
+void do_ballot(void* const* records) {
+  unsigned votes = 0;
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    const auto* record = static_cast<const TallyRecord*>(records[lane]);
-    if (record != nullptr && test(record->value)) lanes |= 1U << lane;
+    if (records[lane] != nullptr) votes |= *static_cast<unsigned*>(records[lane]) << lane;
   }
-  return lanes;
-}
-
-template <Tally Kind>
-void do_tally(void* const* records) {
-  const unsigned ballot = lanes_where(records, [](std::int64_t value) { return value != 0; });
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    auto* record = static_cast<TallyRecord*>(records[lane]);
-    if (record == nullptr) continue;
-    record->result = Kind == Tally::ballot ? ballot : lanes_where(records, [&](std::int64_t value) {
-      return value == record->value;
-    });
+    if (records[lane] != nullptr) *static_cast<unsigned*>(records[lane]) = votes;
   }
-}
-
-/// Operands and result are volatile, which keeps the operation between the changes of mode.
-template <class T>
-T in_mode(int mode, Arithmetic operation, T first, T second, T third) {
-  const volatile T a = first;
-  const volatile T b = second;
-  const volatile T c = third;
-  if (mode != FE_TONEAREST) std::fesetround(mode);
-  volatile T result = 0;
-  switch (operation) {
-    case Arithmetic::add: result = a + b; break;
-    case Arithmetic::multiply: result = a * b; break;
-    case Arithmetic::divide: result = a / b; break;
-    case Arithmetic::root: result = std::sqrt(a); break;
-    case Arithmetic::multiply_add: result = std::fma(a, b, c); break;
-  }
-  if (mode != FE_TONEAREST) std::fesetround(FE_TONEAREST);
-  return result;
 }
 
 }  // namespace
@@ -93,27 +58,10 @@ std::uint64_t shuffle_bits(unsigned mask, std::uint64_t value, Shuffle kind, int
   return record.result;
 }
 
-std::int64_t tally(unsigned mask, std::int64_t value, Tally kind) {
-  TallyRecord record{value, 0};
-  meet_warp(mask, kind == Tally::ballot ? do_tally<Tally::ballot> : do_tally<Tally::match>,
-            &record);
-  return record.result;
-}
-
-float rounded(int mode, Arithmetic operation, float a, float b, float c) {
-  return in_mode<float>(mode, operation, a, b, c);
-}
-
-double rounded(int mode, Arithmetic operation, double a, double b, double c) {
-  return in_mode<double>(mode, operation, a, b, c);
-}
-
-float narrowed(int mode, double value) {
-  const volatile double wide = value;
-  std::fesetround(mode);
-  const volatile auto narrow = static_cast<float>(wide);
-  std::fesetround(FE_TONEAREST);
-  return narrow;
+unsigned ballot(unsigned mask, bool vote) {
+  unsigned record = vote ? 1 : 0;
+  meet_warp(mask, do_ballot, &record);
+  return record;
 }
 
 }  // namespace tilemeans::sim

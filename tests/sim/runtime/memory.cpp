@@ -124,13 +124,6 @@ cudaError_t release(void* pointer, MemoryKind kind, Queue* queue) {
   return device.fault;
 }
 
-cudaError_t with_pool(cudaMemPool_t pool, const std::function<cudaError_t(int)>& body) {
-  return call(Needs::driver, [&] {
-    const auto found = state().pools.find(serial(pool));
-    return found != state().pools.end() ? body(found->second) : reject("no such pool");
-  });
-}
-
 }  // namespace
 
 std::map<const char*, Allocation>::iterator allocation_at(const void* pointer) {
@@ -213,46 +206,6 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
-  return call(Needs::context, [&] {
-    if (!state().machine.memory_pools) return cudaErrorNotSupported;
-    if (properties->allocType != cudaMemAllocationTypePinned ||
-        properties->location.type != cudaMemLocationTypeDevice) {
-      return reject("a pool must be pinned and on a device");
-    }
-    *pool = new_handle<cudaMemPool_t>();
-    state().pools[serial(*pool)] = properties->location.id;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
-  return with_pool(pool, [&](int device) {
-    state().pools.erase(serial(pool));
-    --state().counters.live_objects;
-    return state().devices[device].fault;
-  });
-}
-
-// Simulated pools cache nothing, so there is nothing to tune or trim.
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr /*attribute*/,
-                                    void* /*value*/) {
-  return cudaMemPoolTrimTo(pool, 0);
-}
-
-cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t /*bytes*/) {
-  return with_pool(pool, [](int device) { return state().devices[device].fault; });
-}
-
-cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t pool,
-                                    cudaStream_t stream) {
-  return with_pool(pool, [&](int device) {
-    if (!queue_of(stream)) return cudaErrorInvalidResourceHandle;
-    const cudaError_t fault = state().devices[device].fault;
-    return fault != cudaSuccess ? fault : allocate(pointer, bytes, device);
-  });
-}
-
 cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return call(Needs::context, [&] {
     ++state().counters.pinned_allocations;
@@ -271,22 +224,6 @@ cudaError_t cudaMallocHost(void** pointer, std::size_t bytes) {
 
 cudaError_t cudaFreeHost(void* pointer) {
   return call(Needs::driver, [&] { return release(pointer, MemoryKind::pinned, nullptr); });
-}
-
-cudaError_t cudaHostRegister(void* pointer, std::size_t bytes, unsigned /*flags*/) {
-  return call(Needs::context, [&] {
-    ++state().counters.pinned_allocations;
-    if (bytes == 0 || state().allocations.contains(static_cast<const char*>(pointer))) {
-      return reject("registering nothing, or the same memory twice");
-    }
-    if (state().machine.refuse_pinned_memory) return cudaErrorMemoryAllocation;
-    remember(pointer, {MemoryKind::registered, current_device(), bytes});
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaHostUnregister(void* pointer) {
-  return call(Needs::driver, [&] { return release(pointer, MemoryKind::registered, nullptr); });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {

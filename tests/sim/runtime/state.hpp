@@ -37,7 +37,7 @@ struct Event {
   Mark mark{};
 };
 
-enum class MemoryKind : std::uint8_t { device, pinned, registered };
+enum class MemoryKind : std::uint8_t { device, pinned };
 
 struct Allocation {
   MemoryKind kind = MemoryKind::device;
@@ -64,7 +64,6 @@ struct State {
   std::uintptr_t last_handle = 16;
   std::map<std::uintptr_t, std::shared_ptr<Queue>> streams{};
   std::map<std::uintptr_t, Event> events{};
-  std::map<std::uintptr_t, int> pools{};
   std::map<std::uintptr_t, std::pair<int, cudaStream_t>> cublas_handles{};  ///< Device and stream.
   int context_attempts = 0;
   int cublas_attempts = 0;

@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include <bit>
-#include <cfenv>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -71,13 +70,6 @@ inline double __longlong_as_double(long long bits) { return std::bit_cast<double
 
 namespace tilemeans::sim {
 
-enum class Arithmetic { add, multiply, divide, root, multiply_add };
-
-/// `mode` is one of <cfenv>'s.
-float rounded(int mode, Arithmetic operation, float a, float b = 0, float c = 0);
-double rounded(int mode, Arithmetic operation, double a, double b = 0, double c = 0);
-float narrowed(int mode, double value);
-
 template <class T, class... Allowed>
 concept OneOf = (std::is_same_v<T, Allowed> || ...);
 
@@ -86,26 +78,6 @@ template <class T>
 concept AtomicInteger = OneOf<T, int, unsigned, long long, unsigned long long>;
 
 }  // namespace tilemeans::sim
-
-// clang-format off
-#define TILEMEANS_SIM_ARITHMETIC(T, prefix, fma, suffix, mode) \
-  inline T prefix##add_##suffix(T a, T b) { return rounded(mode, tilemeans::sim::Arithmetic::add, a, b); } \
-  inline T prefix##sub_##suffix(T a, T b) { return rounded(mode, tilemeans::sim::Arithmetic::add, a, -b); } \
-  inline T prefix##mul_##suffix(T a, T b) { return rounded(mode, tilemeans::sim::Arithmetic::multiply, a, b); } \
-  inline T prefix##div_##suffix(T a, T b) { return rounded(mode, tilemeans::sim::Arithmetic::divide, a, b); } \
-  inline T prefix##sqrt_##suffix(T a) { return rounded(mode, tilemeans::sim::Arithmetic::root, a); } \
-  inline T fma##_##suffix(T a, T b, T c) { return rounded(mode, tilemeans::sim::Arithmetic::multiply_add, a, b, c); }
-#define TILEMEANS_SIM_ROUNDING(suffix, mode) \
-  TILEMEANS_SIM_ARITHMETIC(float, __f, __fmaf, suffix, mode) \
-  TILEMEANS_SIM_ARITHMETIC(double, __d, __fma, suffix, mode) \
-  inline float __double2float_##suffix(double a) { return tilemeans::sim::narrowed(mode, a); }
-TILEMEANS_SIM_ROUNDING(rn, FE_TONEAREST)
-TILEMEANS_SIM_ROUNDING(ru, FE_UPWARD)
-TILEMEANS_SIM_ROUNDING(rd, FE_DOWNWARD)
-TILEMEANS_SIM_ROUNDING(rz, FE_TOWARDZERO)
-#undef TILEMEANS_SIM_ROUNDING
-#undef TILEMEANS_SIM_ARITHMETIC
-// clang-format on
 
 template <tilemeans::sim::OneOf<int, unsigned, unsigned long long, float, double> T>
 T atomicAdd(T* address, std::type_identity_t<T> value) {

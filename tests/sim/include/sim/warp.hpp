@@ -7,12 +7,11 @@
 namespace tilemeans::sim {
 
 enum class Shuffle { index, up, down, butterfly };
-enum class Tally { ballot, match };
 
 /// The bits of `value` in the lane chosen; poison if that lane takes no part.
 std::uint64_t shuffle_bits(unsigned mask, std::uint64_t value, Shuffle kind, int operand,
                            int width);
-std::int64_t tally(unsigned mask, std::int64_t value, Tally kind);
+unsigned ballot(unsigned mask, bool vote);
 
 template <class T>
 T shuffle(unsigned mask, T value, Shuffle kind, int operand, int width) {
@@ -53,12 +52,7 @@ T __shfl_xor_sync(unsigned mask, T value, int lanes, int width = 32) {
 }
 
 inline unsigned __ballot_sync(unsigned mask, int vote) {
-  return tilemeans::sim::tally(mask, vote, tilemeans::sim::Tally::ballot);
+  return tilemeans::sim::ballot(mask, vote != 0);
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
-template <class T>
-  requires std::is_integral_v<T>
-unsigned __match_any_sync(unsigned mask, T value) {
-  return tilemeans::sim::tally(mask, value, tilemeans::sim::Tally::match);
-}
