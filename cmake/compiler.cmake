@@ -24,3 +24,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>"
 if(TILEMEANS_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
+
+# Debian 12's CMake does not know that nvcc has C++20.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  foreach(dialect STANDARD EXTENSION)
+    set(CMAKE_CUDA20_${dialect}_COMPILE_OPTION -std=c++20)
+    list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES CMAKE_CUDA20_${dialect}_COMPILE_OPTION)
+  endforeach()
+endif()
