@@ -166,7 +166,8 @@ __device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real
 }
 
 template <class Row, class Real>
-__global__ void __launch_bounds__(block_threads) nearest_kernel(Recheck task, Finalist* finalists) {
+__global__ void __launch_bounds__(block_threads, 2)
+    nearest_kernel(Recheck task, Finalist* finalists) {
   __shared__ SharedTiles<Real> shared;
   const Segment segment = task.work.segments[blockIdx.y];
   for (auto first = static_cast<std::int32_t>(blockIdx.x * tile); first < listed_rows(task.work);
@@ -203,7 +204,7 @@ __global__ void __launch_bounds__(block_threads) nearest_kernel(Recheck task, Fi
 
 /// A block keeps to one tile of candidates for all its rows, so it adds to each gain only once.
 template <class Row, class Real>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 2)
     gains_kernel(Recheck task, const double* weights, double unit, unsigned long long* gains) {
   __shared__ SharedTiles<Real> shared;
   __shared__ unsigned long long tile_gains[tile];
