@@ -1,7 +1,6 @@
 #include <tilemeans/io/dataset.hpp>
 
 #include <algorithm>
-#include <cmath>
 
 #include <tilemeans/error.hpp>
 
@@ -83,46 +82,6 @@ class StoredRows final : public RowSource {
   std::shared_ptr<const RandomAccess> open_bytes_;
 };
 
-bool is_named_like_an_id(const std::string& name) {
-  constexpr std::string_view whole[] = {"index", "row", "rowid", "#", "no", "no.", "nr", "key"};
-  constexpr std::string_view last_word[] = {"id", "idx", "uid", "zip", "zipcode", "postcode"};
-  const bool camel_case = name.size() > 2 && name[name.size() - 3] >= 'a' &&
-                          (name.ends_with("Id") || name.ends_with("ID"));
-  return camel_case || is_one_of(name, whole) ||
-         is_one_of(std::string_view(name).substr(name.find_last_of(" _-.") + 1), last_word);
-}
-
-/// Judges by the first rows: an id is whole, and either counts up or is named like one.
-void warn_of_ids(DatasetState& state) {
-  const RowStores& stores = state.stores;
-  const std::int64_t features = stores.features();
-  const std::int64_t rows = std::min<std::int64_t>(stores.rows, 64);
-  if (features == 1) return;
-  std::string stored(stores.row_bytes(), '\0');
-  std::vector<double> row(features);
-  std::vector<double> previous(features);
-  std::vector<bool> whole(features, true);
-  std::vector<std::int64_t> steps_of_one(features);
-  const Scalar type = stores.type == DataType::float64 ? Scalar::float64 : Scalar::float32;
-  for (std::int64_t r = 0; r < rows; ++r, row.swap(previous)) {
-    state.source->read(r, 1, stored.data());
-    convert({stored.data(), type, 0, features}, 1, DataType::float64, row.data(), 0);
-    for (std::int64_t f = 0; f < features; ++f) {
-      if (row[f] != std::floor(row[f])) whole[f] = false;
-      if (r > 0 && row[f] == previous[f] + 1) ++steps_of_one[f];
-    }
-  }
-  for (std::int64_t f = 0, warned = 0; f < features && warned < 3; ++f) {
-    const bool counts_up = rows >= 8 && steps_of_one[f] >= (rows - 1) * 9 / 10;
-    if (!whole[f] || !(counts_up || is_named_like_an_id(stores.columns[f]))) continue;
-    state.summary.warnings.push_back("column " + quote(stores.columns[f]) + " looks like " +
-                                     (counts_up ? "a row number" : "an id") +
-                                     " but is being clustered; leave it out with --exclude, or "
-                                     "copy it to the labels with --keep");
-    ++warned;
-  }
-}
-
 void check_options(const ReadOptions& options) {
   if (options.data_type && options.data_type != DataType::float32 &&
       options.data_type != DataType::float64) {
@@ -157,7 +116,7 @@ Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const Rea
     state->stop = options.stop;
     const bool automatic = load(*state, inputs, options, expected);
     state->source = std::make_unique<StoredRows>(*state);
-    if (automatic && expected.features == 0) warn_of_ids(*state);
+    if (automatic && expected.features == 0) warn_of_non_features(*state);
     // The names here and in a writer, and the scratch for array files, whether or not it is in use:
     // what stays held must not depend on the budget.
     const auto columns = state->stores.features() + std::ssize(state->summary.left_out);

@@ -43,4 +43,7 @@ struct DatasetAccess {
 bool load(DatasetState& state, const std::vector<std::filesystem::path>& inputs,
           const ReadOptions& options, const Expected& expected);
 
+/// Warns of features whose names and first rows look like ids, row numbers or dates.
+void warn_of_non_features(DatasetState& state);
+
 }  // namespace tilemeans::io::detail

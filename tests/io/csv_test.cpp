@@ -129,6 +129,7 @@ TEST_F(Csv, AFaultDeepInTheFileNamesItsPlace) {
 TEST_F(Csv, UnusableFilesSayWhy) {
   EXPECT_TRUE(refuses("a.csv", "", {"a.csv", "no rows"}));
   EXPECT_TRUE(refuses("a.csv", "x,y\n", {"no rows"}));
+  EXPECT_TRUE(refuses("a.csv", "Delta 15 N,Delta 13 C\n", {"no rows"}));
   EXPECT_TRUE(refuses("a.csv", "a,b\nc,d\ne,f\n", {"no numeric column", "'a' (text)"}));
   EXPECT_TRUE(refuses("a.csv", "x,y\n1,2,3\n4,5,6\n", {"line 1 has 2 fields"}));
   EXPECT_TRUE(refuses("a.csv", "1,2\n3,4,5\n6,7,8\n", {"line 1 has 2 fields"}));

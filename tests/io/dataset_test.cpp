@@ -53,6 +53,7 @@ TEST_F(Columns, IdsAndRowNumbersDrawAWarning) {
   EXPECT_EQ(data.summary().warnings.size(), 2);
   EXPECT_TRUE(
       mentions(warnings_of(data), {"'n' looks like a row number", "'userId' looks like an id"}));
+  EXPECT_TRUE(mentions(warnings_of(open("a.csv", "Date Egg,x\n39397,1\n")), {"like a date"}));
   EXPECT_EQ(warnings_of(open("a.csv", text, {.columns = {"n", "x"}})), "");
 }
 

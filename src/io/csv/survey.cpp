@@ -17,16 +17,19 @@ double score(const Sample& sample, Dialect dialect) {
   if (survey.width < 2) return 0;
   double bytes = 0;
   std::size_t agreeing = 0;
+  std::int64_t texts = 0;
   bool header = false;
   for (const SurveyedRow& row : survey.rows) {
     if (row.width != survey.width) continue;
     header |= bytes == 0 && row.texts > 1 && row.numbers == 0;
     bytes += static_cast<double>(row.number_bytes);
+    texts += row.texts;
     ++agreeing;
   }
   // A table of text alone is still worth describing in the error that follows.
   if (bytes == 0) return dialect.gap == 0 && agreeing * 2 > survey.rows.size() ? 0.1 : 0;
   // Spaces also occur inside text, dates and numbers, so they have more to prove.
+  if (dialect.gap > 0 && agreeing == 1 && texts > 0) return 0;
   return bytes * (header ? 4 : 1) * (dialect.gap > 0 ? 0.75 : 1);
 }
 
