@@ -45,6 +45,21 @@ void check_records(std::string_view text, const CsvTable& table) {
     require(bytes <= record->text.size() + 1, "joining the fields never makes a row longer");
   }
   require(whole.offset() == text.size(), "records cover the text");
+
+  RecordCursor fast(text, true, table.dialect, 1);
+  RecordCursor slow = fast;
+  const auto starts = plain_starts(table.dialect);
+  do {
+    fast.take_plain_lines(starts, 3, 100);
+    while (slow.offset() < fast.offset()) {
+      const std::string_view row = slow.next().value_or(Record{}).text;
+      require(!is_blank_record(row, table.dialect) && !has_comment_mark(row) &&
+                  !starts_with_total(row, table.dialect),
+              "plain lines are rows of data");
+    }
+    require(slow.offset() == fast.offset() && slow.line() == fast.line(),
+            "plain lines are records");
+  } while (fast.next() && slow.next());
 }
 
 /// The first byte picks the options.

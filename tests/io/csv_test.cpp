@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <random>
 
 #include "tests/io/files.hpp"
@@ -158,6 +159,22 @@ TEST_F(Csv, RowsThatCouldBeDataAreNotSkippedInSilence) {
   EXPECT_TRUE(mentions(warnings_of(open("a.csv", "n,x\na,2\nTotal,2\n")), {"line 3", "totals"}));
   EXPECT_EQ(open("a.csv", "sex,x\nTotal,2\nmale,1\nTotal,2\n").rows(), 3);
   EXPECT_TRUE(refuses("a.csv", "x\n1\n\"\"\n2\n", {"line 3", "missing"}));
+}
+
+TEST_F(Csv, NumbersAreRoundedCorrectly) {
+  std::mt19937_64 random(5);
+  std::string text = "x\n";
+  Values expected;
+  for (int i = 0; i < 20'000; ++i) {
+    std::string cell = std::to_string(random() >> (random() % 60));
+    cell.insert(random() % (cell.size() + 1), ".");
+    if (i % 2 == 0) cell.insert(0, "-");
+    expected.push_back(std::stod(cell));
+    text += cell + (i % 100 < 50 ? "\n" : "\r\n");
+  }
+  EXPECT_TRUE(values_of(open("a.csv", text)) == expected);
+  std::ranges::replace(text, '.', ',');
+  EXPECT_TRUE(values_of(open("a.csv", text, {.csv = {.decimal = ','}})) == expected);
 }
 
 TEST_F(Csv, RandomTablesInRandomDialectsReadBackExactly) {

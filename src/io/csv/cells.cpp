@@ -91,7 +91,8 @@ bool is_number(std::string_view text) {
 
 }  // namespace
 
-std::optional<double> parse_unusual_cell(std::string_view text, char decimal) {
+std::optional<double> parse_cell(std::string_view text, char decimal) {
+  if (double value = 0; parse_plain(text, decimal, value)) return value;
   text = trim(text);
   if (const auto value = parse_signed(text, decimal)) return value;
   constexpr std::string_view missing[] = {"",     "na",  "n/a", "#n/a", "<na>", "null",

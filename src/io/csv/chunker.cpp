@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include <tilemeans/error.hpp>
 
@@ -38,6 +39,7 @@ Chunker::Chunker(std::unique_ptr<ByteStream> stream, std::string name, ReadConte
   skip_lines(options.skip_lines.value_or(0));
   while (!drained_ && line_room() < max_line_bytes && !is_enough_to_sniff(buffered())) widen();
   table_ = sniff({buffered(), drained_, options.skip_lines.value_or(0) + 1}, options, name_);
+  if (table_.dialect.gap == 0 && !table_.padded) plain_starts_ = plain_starts(table_.dialect);
   cursor_ = RecordCursor({}, false, table_.dialect, table_.data_line);
   refill(static_cast<std::int64_t>(table_.data_offset));
 }
@@ -129,6 +131,19 @@ void Chunker::append(const Record& record, Chunk& chunk) {
   chunk.lines[chunk.rows++] = record.line;
 }
 
+void Chunker::append_plain_lines(Chunk& chunk, std::int64_t most_rows) {
+  const std::int64_t first_line = cursor_.line();
+  const std::string_view text =
+      cursor_.take_plain_lines(plain_starts_, most_rows - chunk.rows, chunk_text - chunk.size);
+  if (text.empty()) return;
+  std::memcpy(chunk.text.data() + chunk.size, text.data(), text.size());
+  chunk.size += std::ssize(text);
+  const std::int64_t rows = cursor_.line() - first_line;
+  std::iota(&chunk.lines[chunk.rows], &chunk.lines[chunk.rows] + rows, first_line);
+  chunk.rows += rows;
+  inner_blanks_ += std::exchange(trailing_blanks_, 0);
+}
+
 bool Chunker::next(Chunk& chunk) {
   chunk.size = 0;
   chunk.rows = 0;
@@ -151,6 +166,7 @@ bool Chunker::next(Chunk& chunk) {
                          starts_with_total(record->text, table_.dialect);
       total_start = total ? std::optional(chunk.size) : std::nullopt;
       append(*record, chunk);
+      if (!total && chunk.size < chunk_text) append_plain_lines(chunk, most_rows);
     }
   }
   rows_ += chunk.rows;

@@ -10,7 +10,7 @@
 
 namespace tilemeans::io::detail {
 
-/// Rows of data and nothing else, one delimiter between fields and a line feed after each row.
+/// Rows of data and nothing else, with one delimiter between fields and a line end after each row.
 struct Chunk {
   HostArray<char> text;
   std::int64_t size = 0;
@@ -52,6 +52,7 @@ class Chunker {
   std::optional<Record> next_record();
   bool is_row(const Record& record);
   void append(const Record& record, Chunk& chunk);
+  void append_plain_lines(Chunk& chunk, std::int64_t most_rows);
   void finish();
 
   std::unique_ptr<ByteStream> stream_;
@@ -63,6 +64,7 @@ class Chunker {
   bool ended_ = false;
   CsvTable table_;
   RecordCursor cursor_{{}, false, {}, 1};
+  std::array<bool, 256> plain_starts_{};
   std::vector<std::string_view> fields_;
   std::int64_t rows_ = 0;
   // Blank rows count only once a row of data follows them.

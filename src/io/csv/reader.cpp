@@ -84,22 +84,27 @@ class ChunkParser {
   }
 
   template <class T>
-  void read_numbers(const arrow::csv::BlockParser& parser, std::int64_t column, T* out,
-                    std::int64_t stride) {
+  [[gnu::flatten]] void read_numbers(const arrow::csv::BlockParser& parser, std::int64_t column,
+                                     T* out, std::int64_t stride) {
     const char decimal = table_.decimal;
-    const std::string_view doubtful = table_.doubtful_marks;
-    for_each_cell(parser, column, [&](std::int64_t row, std::string_view text) {
-      const std::optional<double> value = parse_cell(text, decimal);
-      // Only cells such as 1,234 can be in doubt, and their mark has one place.
-      const bool in_doubt = !doubtful.empty() && trim(text).size() > 4 &&
-                            doubtful.find(trim(text).rbegin()[3]) != std::string_view::npos &&
-                            is_ambiguous(text);
-      if (value && !in_doubt) {
-        out[row * stride] = static_cast<T>(*value);
-      } else if (row < complaint_row_) {
-        complain(row, column, quote(text) + explain(text, row));
-      }
+    const bool mark_in_doubt = table_.doubtful_marks.find(decimal) != std::string_view::npos;
+    for_each_cell(parser, column, [=, this](std::int64_t row, std::string_view text) {
+      double value = 0;
+      const bool may_be_grouped = mark_in_doubt && text.size() > 4 && text.rbegin()[3] == decimal;
+      if (may_be_grouped || !parse_plain(text, decimal, value))
+        value = read_unusual(text, row, column);
+      out[row * stride] = static_cast<T>(value);
     });
+  }
+
+  [[gnu::noinline]] double read_unusual(std::string_view text, std::int64_t row,
+                                        std::int64_t column) {
+    const std::optional<double> value = parse_cell(text, table_.decimal);
+    const bool in_doubt =
+        text.find_first_of(table_.doubtful_marks) != std::string_view::npos && is_ambiguous(text);
+    if (value && !in_doubt) return *value;
+    if (row < complaint_row_) complain(row, column, quote(text) + explain(text, row));
+    return 0;
   }
 
   std::string explain(std::string_view text, std::int64_t row) const {

@@ -1,6 +1,7 @@
 #include "src/io/csv/records.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "src/io/text.hpp"
 
@@ -8,6 +9,8 @@ namespace tilemeans::io::detail {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+constexpr std::string_view total_words[] = {"total", "totals", "grand total",
+                                            "sum",   "summe",  "gesamt"};
 
 /// The place just past the quote that closes the one at `open`; npos if there is none.
 std::size_t past_closing_quote(std::string_view text, std::size_t open) {
@@ -80,6 +83,28 @@ std::optional<Record> RecordCursor::next() {
   return record;
 }
 
+std::string_view RecordCursor::take_plain_lines(const std::array<bool, 256>& may_start,
+                                                std::int64_t most_lines,
+                                                std::int64_t enough_bytes) {
+  const std::string_view text = text_.substr(0, quote_.from(text_, at_));
+  const std::size_t limit = std::min(text.size(), at_ + enough_bytes);
+  std::size_t carriage = carriage_.from(text_, at_);
+  std::size_t at = at_;
+  std::int64_t lines = 0;
+  // With no line feed left, as on old Macs, a search for each line would cover the whole text.
+  if (feed_.from(text_, at_) >= text.size()) return {};
+  for (; lines < most_lines && at < limit && may_start[static_cast<unsigned char>(text[at])];
+       ++lines) {
+    const std::size_t end = text.find('\n', at);
+    if (end == npos || carriage + 1 < end) break;
+    at = end + 1;
+    if (carriage < at) carriage = carriage_.from(text_, at);
+  }
+  line_ += lines;
+  const std::size_t start = std::exchange(at_, at);
+  return text.substr(start, at - start);
+}
+
 void split_fields(std::string_view record, Dialect dialect, std::vector<std::string_view>& fields) {
   fields.clear();
   if (dialect.gap > 0) record = trim(record);
@@ -106,6 +131,16 @@ bool is_blank_record(std::string_view record, Dialect dialect) {
          (record.find('"') == npos || record.find(dialect.delimiter) != npos);
 }
 
+std::array<bool, 256> plain_starts(Dialect dialect) {
+  std::array<bool, 256> plain{};
+  plain.fill(true);
+  for (const char c : std::string(" \t\r\n\x1A#`") + dialect.delimiter)
+    plain[static_cast<unsigned char>(c)] = false;
+  for (const std::string_view word : total_words)
+    plain[word[0]] = plain[word[0] - 'a' + 'A'] = false;
+  return plain;
+}
+
 bool starts_with_total(std::string_view record, Dialect dialect) {
   std::size_t at = 0;
   while (at < record.size() &&
@@ -115,8 +150,7 @@ bool starts_with_total(std::string_view record, Dialect dialect) {
   if (at == record.size() || record[at] <= '9') return false;
   const std::string_view start = record.substr(at, 16);
   const char ends[] = {dialect.delimiter, '"', ':', dialect.gap > 0 ? ' ' : ':', '\0'};
-  constexpr std::string_view words[] = {"total", "totals", "grand total", "sum", "summe", "gesamt"};
-  return is_one_of(trim(start.substr(0, start.find_first_of(ends))), words);
+  return is_one_of(trim(start.substr(0, start.find_first_of(ends))), total_words);
 }
 
 }  // namespace tilemeans::io::detail

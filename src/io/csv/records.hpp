@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -38,6 +39,11 @@ class RecordCursor {
   /// Nothing if no whole record is left.
   std::optional<Record> next();
 
+  /// Takes at once the next lines that need no closer look: they have no quote, and `may_start`
+  /// allows their first byte. It stops at `most_lines`, or once it has `enough_bytes`.
+  std::string_view take_plain_lines(const std::array<bool, 256>& may_start, std::int64_t most_lines,
+                                    std::int64_t enough_bytes);
+
   std::size_t offset() const { return at_; }
   std::int64_t line() const { return line_; }
 
@@ -74,6 +80,9 @@ bool is_blank_record(std::string_view record, Dialect dialect);
 constexpr bool has_comment_mark(std::string_view record) {
   return record.starts_with('#') || record.starts_with("```");
 }
+
+/// The bytes with which no blank record, comment or row of totals starts.
+std::array<bool, 256> plain_starts(Dialect dialect);
 
 /// Whether a record's first text is a word such as "Total".
 bool starts_with_total(std::string_view record, Dialect dialect);
