@@ -46,6 +46,7 @@ struct RowStores {
   std::int64_t value_bytes() const { return type == DataType::float64 ? 8 : 4; }
   std::int64_t row_bytes() const { return features() * value_bytes(); }
   std::int64_t dropped_rows() const { return dropped.size() / 8; }
+  std::int64_t all_rows() const { return rows + dropped_rows(); }
   /// What a row takes in all the stores, but for its text.
   std::int64_t bytes_per_row() const {
     return row_bytes() + (weighted ? 8 : 0) + kept_columns * std::int64_t{sizeof(KeptCell)};

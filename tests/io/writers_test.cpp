@@ -128,10 +128,13 @@ TEST_F(Outputs, FailEarlyAndLeaveNothingPartial) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 2);
 }
 
-TEST_F(Outputs, AFullDiskIsAnIoError) {
+TEST_F(Outputs, AFullDiskOrAnAbsentSpillFolderIsAnIoError) {
   std::string text = "x\n";
   for (int row = 0; row < 50'000; ++row) text += "1\n";
   const io::Dataset data = open("a.csv", text);
+  io::OutputFile file(folder / "l.csv");
+  const io::Dataset nowhere = open("a.csv", text, {.spill_directory = folder / "absent"});
+  EXPECT_TRUE(fails_with<IoError>([&] { io::LabelWriter(file, nowhere); }, {"absent"}));
   for (const char* name : {"full.csv", "full.parquet", "full.npy"}) {
     fs::create_symlink("/dev/full", folder / name);
     EXPECT_TRUE(fails_with<IoError>([&] { labels_of(data, name); }, {name, "No space"}));

@@ -74,7 +74,7 @@ class GroupReader {
       sources_[j].decoder = file_.decoder(group, jobs_.all[j].column);
     }
     for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
-      tick(done);
+      tick(scratch_ ? (rows + done) / 2 : done);  // Staging is about half of the work.
       const std::int64_t count = std::min(layout_.batch_rows, rows - done);
       run(std::ssize(sources_), layout_.column_workers,
           [&](std::int64_t j, int) { advance(j, done, count); });
@@ -99,6 +99,7 @@ class GroupReader {
     for (std::int64_t i = 0; i < count; ++i) task(i, 0);  // The pool may be busy with row groups.
   }
 
+  /// `done` counts rows of this group.
   void tick(std::int64_t done) {
     context_.tick(static_cast<double>(first_ + done) /
                   static_cast<double>(file_.schema().rows.value_or(1)));
@@ -117,7 +118,7 @@ class GroupReader {
       const std::int64_t width = jobs_.all[j].width;
       source.decoder = file_.decoder(group, jobs_.all[j].column);
       for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
-        tick(0);
+        tick(rows / 2 / staged * index);
         const std::int64_t count = std::min(layout_.batch_rows, rows - done);
         advance(j, done, count);
         if (!jobs_.all[j].kept) {

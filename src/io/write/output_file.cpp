@@ -69,6 +69,12 @@ OutputFormat format_of(const fs::path& file) {
 
 }  // namespace
 
+OutputState::OutputState(const fs::path& path, OutputFormat kind)
+    : name(path.string()), format(kind), file(path) {
+  std::error_code absent;
+  if (path != "/dev/stdout" && !fs::is_other(path, absent)) folder = resolved(path).parent_path();
+}
+
 void OutputState::write(std::string_view bytes) {
   constexpr std::size_t capacity = 64 * kib;
   if (buffer.size() + bytes.size() > capacity) flush();

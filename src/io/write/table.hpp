@@ -43,14 +43,14 @@ class Table {
 enum class OutputFormat { csv, tsv, parquet, npy };
 
 struct OutputState {
-  OutputState(const std::filesystem::path& path, OutputFormat kind)
-      : name(path.string()), format(kind), file(path) {}
+  OutputState(const std::filesystem::path& path, OutputFormat kind);
 
   /// Buffered until `flush`.
   void write(std::string_view bytes);
   void flush();
 
   std::string name;
+  std::filesystem::path folder;  ///< Empty for a pipe, a device or standard output.
   OutputFormat format;
   tilemeans::detail::AtomicFile file;
   std::string buffer;

@@ -101,6 +101,11 @@ class AnswerTable : public Table {
 
   const DatasetState& data() const { return data_; }
 
+  /// The output's own folder is known to be writable, which the default spill folder is not.
+  const std::filesystem::path& scratch_directory() const {
+    return data_.spill_directory.empty() ? out_.folder : data_.spill_directory;
+  }
+
  private:
   const DatasetState& data_;
   OutputState& out_;
@@ -109,11 +114,16 @@ class AnswerTable : public Table {
   std::int64_t received_ = 0;
 };
 
-/// Values that arrive one by one: in memory while they are few, and then on disk.
+/// Values that arrive one by one, and wait on disk unless they are few.
 template <class T>
 class Journal {
  public:
-  explicit Journal(const DatasetState& data) : data_(data) {}
+  Journal(std::int64_t count, const std::filesystem::path& directory) {
+    const std::int64_t bytes = count * std::int64_t{sizeof(T)};
+    if (bytes <= 64 * kib && store_.resize(bytes)) return;
+    store_.move_to_disk(directory, {});
+    store_.resize(bytes);
+  }
 
   void add(T value) {
     pending_.push_back(value);
@@ -121,22 +131,18 @@ class Journal {
   }
 
   void flush() {
-    const std::int64_t offset = store_.size();
     const auto bytes = static_cast<std::int64_t>(pending_.size() * sizeof(T));
-    if (offset + bytes > 64 * kib || !store_.resize(offset + bytes)) {
-      store_.move_to_disk(data_.spill_directory, data_.stop);
-      store_.resize(offset + bytes);
-    }
-    store_.write(offset, bytes, pending_.data());
+    store_.write(written_, bytes, pending_.data());
+    written_ += bytes;
     pending_.clear();
   }
 
   T at(std::int64_t index) { return window_.at<T>(index); }
 
  private:
-  const DatasetState& data_;
   std::vector<T> pending_;
   Store store_;
+  std::int64_t written_ = 0;
   StoreWindow window_{store_};
 };
 
@@ -207,12 +213,15 @@ using detail::FieldType;
 class LabelWriter::Impl final : public detail::AnswerTable {
  public:
   Impl(OutputFile& file, const Dataset& dataset, const WriteOptions& options)
-      : AnswerTable(file, dataset, options), with_distances_(options.distances) {
+      : AnswerTable(file, dataset, options),
+        with_distances_(options.distances),
+        labels_(data().stores.all_rows(), scratch_directory()),
+        distances_(with_distances_ ? data().stores.all_rows() : 0, scratch_directory()) {
     std::vector<Field> own{{"cluster", FieldType::int32}};
     if (with_distances_) own.push_back({"distance", FieldType::float64});
     fields = kept_fields(own);
     fields.insert(fields.end(), own.begin(), own.end());
-    rows = data().stores.rows + data().stores.dropped_rows();
+    rows = data().stores.all_rows();
   }
 
   void write(const LabelBatch& batch) {
@@ -252,8 +261,8 @@ class LabelWriter::Impl final : public detail::AnswerTable {
   }
 
   bool with_distances_;
-  detail::Journal<std::int32_t> labels_{data()};
-  detail::Journal<double> distances_{data()};
+  detail::Journal<std::int32_t> labels_;
+  detail::Journal<double> distances_;
   detail::StoreWindow gaps_{data().stores.dropped};
   std::int64_t next_gap_ = 0;
 };
