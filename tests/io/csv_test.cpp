@@ -38,6 +38,7 @@ TEST_F(Csv, EveryWayOfSavingATableGivesItsValues) {
       "x,y\n\"1,234.5\",(2)\n+3,425e-2\n",
       "x,y\n\"1234,5\",-2\n3,\"4,25\"\n",
       "x\ty\n1'234.5\t-2\n3\t4.25\n",
+      "x y\n1.2345D+03 -2.0D+00\n3 4.25\n",
       "n|x|y\na, b|1234.5|-2\nc, d|3|4.25\n",
       "  n       x     y\n  a  1234.5    -2\n  b       3  4.25  \n",
       "n         x       y\nNew York  1234.5  -2\nRome      3       4.25\n",
@@ -98,6 +99,17 @@ TEST_F(Csv, AnAmbiguousMarkNamesItsFlag) {
                       {"line 5002", "--decimal"}));
 }
 
+TEST_F(Csv, NumbersInsideTextDoNotChooseTheDelimiter) {
+  const std::string streets = "12 Main St 12345,1\n14 High St 54321,2\n";
+  EXPECT_EQ(values_of(open("a.csv", "address,x\n" + streets)), (Values{1, 2}));
+  EXPECT_TRUE(refuses("a.csv", streets, {"spaces or by ','", "--delimiter"}));
+  EXPECT_EQ(values_of(open("a.csv", "tags,x\na;12345;67890;b,1\nc;12345;67890;d,2\n")),
+            (Values{1, 2}));
+  EXPECT_EQ(values_of(open("a.csv", "n x y\na 1,5 2,5\nb 3,5 4,5\n")),
+            (Values{1.5, 2.5, 3.5, 4.5}));
+  EXPECT_TRUE(refuses("a.csv", "x,y\n1,2\n3\n4\n5\n", {"field"}));
+}
+
 TEST_F(Csv, FlagsOverrideTheSniffer) {
   const io::CsvOptions csv{.delimiter = ':', .header = true, .skip_lines = 2};
   EXPECT_EQ(values_of(open("a.csv", "1:2\r\n\"3:4\r\nx:y\r\n5:6\r\n", {.csv = csv})),
@@ -140,6 +152,9 @@ TEST_F(Csv, UnusableFilesSayWhy) {
   EXPECT_TRUE(refuses("a.csv", "x,m\n1,12 kg\n2,3.5 kg\n", {"'m'", "'12 kg'", "--exclude"}));
   EXPECT_TRUE(
       refuses("a.csv", "x\n1e39\n", {"line 2", "float32"}, {.data_type = DataType::float32}));
+  EXPECT_TRUE(refuses("a.csv", "x,m\n1,12 kg\n2,500 g\n", {"'m'", "unit"}));
+  EXPECT_TRUE(refuses("a.csv", "x,m\n1,<5\n2,<5\n3,7\n", {"'m'", "'<5'"}));
+  EXPECT_TRUE(refuses("a.csv", "a,1,oops,bad\nb,1,2,3\nc,4,5,6\n", {"line 1", "--no-header"}));
   EXPECT_TRUE(refuses("a.xlsx", "PK\x03\x04....", {"zip archive"}));
   EXPECT_TRUE(refuses("a.bin", std::string(100, '\1'), {"neither text"}));
   EXPECT_TRUE(fails_with<BadInput>([&] { io::Dataset::open({folder / "no.csv"}); },
@@ -187,7 +202,8 @@ TEST_F(Csv, RandomTablesInRandomDialectsReadBackExactly) {
     const bool labelled = random() % 2 == 0;
     const std::size_t columns = 2 + random() % 5;
     std::string text = pick({"", "\xEF\xBB\xBF", "# note" + end, "Title" + end + end});
-    if (random() % 2 == 0) {
+    // Without a header, "a 1,5 2,5" could be split at its spaces or at its commas.
+    if (random() % 2 == 0 || (labelled && commas && delimiter[0] == ' ')) {
       if (labelled) text += "label" + delimiter;
       for (std::size_t c = 0; c < columns; ++c)
         text += "c" + std::to_string(c) + (c + 1 < columns ? delimiter : end);

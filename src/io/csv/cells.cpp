@@ -60,12 +60,14 @@ std::optional<double> parse_magnitude(std::string_view text, char decimal) {
   for (const char c : text.substr(at)) {
     if (c == other_mark) return std::nullopt;
     plain[size++] = c == decimal ? '.' : c;
+    // Fortran writes 1.5D+03.
+    if ((c == '+' || c == '-') && size > 2 && plain[size - 2] == 'D') plain[size - 2] = 'e';
   }
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + size, value);
   if (error == std::errc::invalid_argument || end != plain.data() + size) return std::nullopt;
   if (error == std::errc{}) return value;
-  const bool tiny = text.find('-') != npos || (text.find_first_of("eE") == npos && at < 300);
+  const bool tiny = text.find('-') != npos || (text.find_first_of("eED") == npos && at < 300);
   return tiny ? 0 : std::numeric_limits<double>::infinity();
 }
 
@@ -115,9 +117,9 @@ bool is_ambiguous(std::string_view text) {
 
 std::string_view unit_of(std::string_view text) {
   text = trim(text);
-  constexpr std::string_view currencies[] = {"$", "€", "£", "¥", "₹", "\x80", "\xA3"};
+  constexpr std::string_view prefixes[] = {"<", ">", "$", "€", "£", "¥", "₹", "\x80", "\xA3"};
   const std::string_view unsigned_text = text.substr(text.starts_with('-') ? 1 : 0);
-  for (const std::string_view sign : currencies) {
+  for (const std::string_view sign : prefixes) {
     if (unsigned_text.starts_with(sign) && is_number(unsigned_text.substr(sign.size())))
       return sign;
   }
@@ -126,11 +128,15 @@ std::string_view unit_of(std::string_view text) {
       text.substr(0, text.size() - (text.empty() ? 0 : 1)).find_last_of("0123456789");
   if (last == npos || text.size() - last > 10 || !is_number(text.substr(0, last + 1))) return {};
   const std::string_view unit = text.substr(last + 1);
-  constexpr std::string_view attached[] = {"%",  "$",  "g",  "kg", "mg", "m",  "mm", "cm",
-                                           "km", "s",  "ms", "h",  "ml", "lb", "ft", "px",
-                                           "kb", "mb", "gb", "hz", "w",  "kw", "kwh"};
   const bool apart = unit[0] == ' ' || (unit[0] & 0x80) != 0;
-  return apart || is_one_of(unit, attached) ? trim(unit) : std::string_view();
+  return apart || is_common_unit(unit) ? trim(unit) : std::string_view();
+}
+
+bool is_common_unit(std::string_view unit) {
+  constexpr std::string_view units[] = {"%",  "$",  "<",  ">",  "g",   "kg", "mg", "m",  "mm",
+                                        "cm", "km", "s",  "ms", "min", "h",  "l",  "ml", "lb",
+                                        "ft", "px", "kb", "mb", "gb",  "hz", "w",  "kw", "kwh"};
+  return is_one_of(unit, units);
 }
 
 }  // namespace tilemeans::io::detail

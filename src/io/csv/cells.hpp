@@ -40,7 +40,8 @@ std::optional<double> parse_cell(std::string_view text, char decimal);
 /// Whether the cell is a number, and another one with the other decimal mark, as 1,234 is.
 bool is_ambiguous(std::string_view text);
 
-/// The unit or currency sign of a cell such as "12 kg" or "$5"; empty for any other cell.
+/// The unit or sign of a cell such as "12 kg", "$5" or "<5"; empty for any other cell.
 std::string_view unit_of(std::string_view text);
+bool is_common_unit(std::string_view unit);
 
 }  // namespace tilemeans::io::detail

@@ -123,7 +123,7 @@ class TopFinder {
       const std::optional<Fields> names = as_names(r);
       if (!names) continue;
       const std::int64_t words = count_in_numeric(*names, CellKind::text);
-      const bool over_numbers = words > count_in_numeric(*names, CellKind::number);
+      const bool over_numbers = words > 4 * count_in_numeric(*names, CellKind::number);
       // In a file of one column, titles cannot be told from the header, which is the last of them.
       const std::int64_t filled = rows_[r].texts + rows_[r].numbers;
       const bool apart = best && rows_[r].record.line > rows_[*best].record.line + 1 && width_ == 1;

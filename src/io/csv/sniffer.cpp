@@ -34,7 +34,8 @@ struct Tally {
         first_text = text;
         unit = unit_of(text);
       }
-      if (!unit.empty() && unit_of(text) == unit) ++with_unit;
+      const std::string_view own = unit.empty() ? unit : unit_of(text);
+      if (!own.empty() && (own == unit || is_common_unit(own))) ++with_unit;
     } else if (kind == CellKind::number) {
       ++numbers;
       if (!parse_cell(text, ',')) {
@@ -96,10 +97,15 @@ Column describe(const Tally& tally, std::string name, bool is_index) {
     column.description = "empty";
   } else if (!tally.numeric() && tally.with_unit * 10 >= tally.texts * 9) {
     column.kind = Column::Kind::suspect;
-    column.description = "numbers with a unit, such as " + quote(tally.first_text);
+    column.description = "numbers with a unit or sign, such as " + quote(tally.first_text);
   } else if (!tally.numeric()) {
     column.kind = Column::Kind::other;
     column.description = "text";
+    if (tally.numbers * 10 >= tally.texts) {
+      column.description = "some numbers, but mostly text such as " + quote(tally.first_text);
+    } else if (tally.first_text.starts_with('[') && tally.first_text.ends_with(']')) {
+      column.description = "lists written as text, which only Parquet can give as features";
+    }
   }
   return column;
 }
@@ -155,12 +161,6 @@ void describe_columns(CsvTable& table, const std::vector<Tally>& tallies, const 
     table.schema.columns.push_back(describe(tally, std::move(title), is_index));
   }
   settle_names(table.schema, name);
-  for (std::size_t c = 0; c < tallies.size(); ++c) {
-    Column& column = table.schema.columns[c];
-    if (column.kind == Column::Kind::other && tallies[c].numbers * 10 >= tallies[c].texts) {
-      column.description = "some numbers, but mostly text such as " + quote(tallies[c].first_text);
-    }
-  }
 }
 
 }  // namespace
@@ -185,7 +185,7 @@ CsvTable sniff(Sample sample, const CsvOptions& given, const std::string& name) 
   CsvOptions options = given;
   take_separator_hint(sample, options);
 
-  CsvTable table{.schema = {.typed = false}, .dialect = sniff_dialect(sample, options)};
+  CsvTable table{.schema = {.typed = false}, .dialect = sniff_dialect(sample, options, name)};
   const Survey survey(sample, table.dialect, rows_sampled);
   for (const SurveyedRow& row : survey.rows) {
     if (row.record.unclosed)

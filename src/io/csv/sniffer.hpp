@@ -36,7 +36,7 @@ struct CsvTable {
 };
 
 /// The delimiter under which the sample's rows agree in width and hold the most numbers.
-Dialect sniff_dialect(const Sample& sample, const CsvOptions& options);
+Dialect sniff_dialect(const Sample& sample, const CsvOptions& options, const std::string& name);
 
 /// Throws `BadInput`, naming the flag that settles it, where the sample is ambiguous.
 CsvTable sniff(Sample sample, const CsvOptions& options, const std::string& name);

@@ -4,33 +4,52 @@
 #include <cmath>
 #include <map>
 
+#include <tilemeans/error.hpp>
+
 #include "src/io/csv/cells.hpp"
+#include "src/io/text.hpp"
 
 namespace tilemeans::io::detail {
 namespace {
 
 constexpr std::size_t rows_that_vote = 100;
 
-/// 0 if the dialect finds no table of several columns with numbers in it.
-double score(const Sample& sample, Dialect dialect) {
+/// How well a dialect explains a sample.
+struct Fit {
+  Dialect dialect{Dialect::none};
+  double points = 0;     // 0 if it finds no table of several columns.
+  bool regular = false;  // Most rows have one width, and there are numbers.
+  bool header = false;   // A row of words above the numbers has that width too.
+  bool has_text = false;
+
+  bool beats(const Fit& other) const {
+    return std::pair(regular && header, points) >
+           std::pair(other.regular && other.header, other.points);
+  }
+};
+
+Fit fit_of(const Sample& sample, Dialect dialect) {
   const Survey survey(sample, dialect, rows_that_vote);
-  if (survey.width < 2) return 0;
-  double bytes = 0;
+  Fit fit{dialect};
+  if (survey.width < 2) return fit;
   std::size_t agreeing = 0;
-  std::int64_t texts = 0;
-  bool header = false;
   for (const SurveyedRow& row : survey.rows) {
     if (row.width != survey.width) continue;
-    header |= bytes == 0 && row.texts > 1 && row.numbers == 0;
-    bytes += static_cast<double>(row.number_bytes);
-    texts += row.texts;
+    fit.header |= fit.points == 0 && row.texts > 1 && row.numbers == 0;
+    fit.has_text |= row.texts > 0 && row.numbers > 0;
+    fit.points += static_cast<double>(row.number_bytes);
     ++agreeing;
   }
-  // A table of text alone is still worth describing in the error that follows.
-  if (bytes == 0) return dialect.gap == 0 && agreeing * 2 > survey.rows.size() ? 0.1 : 0;
+  const bool most_agree = agreeing * 2 > survey.rows.size();
+  fit.regular = most_agree && fit.points > 0;
+  if (dialect.gap == 0) {
+    // A table of text alone is still worth describing in the error that follows.
+    if (fit.points == 0 && most_agree) fit.points = 0.1;
+    return fit;
+  }
   // Spaces also occur inside text, dates and numbers, so they have more to prove.
-  if (dialect.gap > 0 && agreeing == 1 && texts > 0) return 0;
-  return bytes * (header ? 4 : 1) * (dialect.gap > 0 ? 0.75 : 1);
+  fit.points *= 0.75;
+  return agreeing == 1 && fit.has_text ? Fit{dialect} : fit;
 }
 
 }  // namespace
@@ -72,33 +91,40 @@ Survey::Survey(const Sample& sample, Dialect dialect, std::size_t most_rows) {
   }
 }
 
-Dialect sniff_dialect(const Sample& sample, const CsvOptions& options) {
-  constexpr Dialect spaces{'\t', 1};
-  constexpr Dialect wide_spaces{'\t', 2};  // For aligned text that has single spaces inside.
-  if (options.delimiter == ' ') {
-    return score(sample, wide_spaces) > score(sample, spaces) ? wide_spaces : spaces;
+Dialect sniff_dialect(const Sample& sample, const CsvOptions& options, const std::string& name) {
+  if (options.delimiter && options.delimiter != ' ') return {*options.delimiter};
+  const auto holds = [&](std::string_view part) {
+    return sample.text.find(part) != std::string_view::npos;
+  };
+  Fit spaced{{'\t', 1}};
+  if (holds(" ") || holds("\t\t")) {
+    spaced = fit_of(sample, spaced.dialect);
+    // Aligned text may have single spaces inside.
+    if (const Fit wide = fit_of(sample, {'\t', 2}); wide.beats(spaced)) spaced = wide;
   }
-  if (options.delimiter) return {*options.delimiter};
+  if (options.delimiter) return spaced.dialect;
 
-  Dialect best{Dialect::none};
-  double best_score = 0;
-  if (options.decimal == ',') {  // Then 1,5 is one number sooner than two.
-    for (const SurveyedRow& row : Survey(sample, best, rows_that_vote).rows) {
-      best_score += static_cast<double>(row.number_bytes);
-    }
+  const Survey lines(sample, {Dialect::none}, rows_that_vote);
+  Fit best;
+  for (const SurveyedRow& row : lines.rows) {
+    // Told of decimal commas, take 1,5 for one number sooner than for two.
+    if (options.decimal == ',') best.points += static_cast<double>(row.number_bytes);
   }
-  for (const Dialect dialect :
-       {Dialect{'\t'}, Dialect{';'}, Dialect{'|'}, Dialect{','}, spaces, wide_spaces}) {
-    const char needed = dialect.gap > 0 ? ' ' : dialect.delimiter;
-    const bool aligned_by_tabs =
-        dialect.gap > 0 && sample.text.find("\t\t") != std::string_view::npos;
-    if (sample.text.find(needed) == std::string_view::npos && !aligned_by_tabs) continue;
-    if (const double points = score(sample, dialect); points > best_score) {
-      best = dialect;
-      best_score = points;
-    }
+  constexpr std::string_view delimiters = "\t;|,";
+  for (const char delimiter : delimiters) {
+    if (!holds({&delimiter, 1})) continue;
+    if (const Fit fit = fit_of(sample, {delimiter}); fit.beats(best)) best = fit;
   }
-  return best;
+  if (spaced.beats(best)) {
+    if (!best.regular || !spaced.has_text || spaced.header != best.header) return spaced.dialect;
+    throw BadInput(name + " could be separated by spaces or by " +
+                   quote({&best.dialect.delimiter, 1}) + "; say which with --delimiter");
+  }
+  if (best.points > 0 || lines.rows.empty()) return best.dialect;
+  // One column, unless its first line shows that the others are ragged.
+  const std::string_view first = lines.rows[0].record.text;
+  const std::size_t at = first.find_first_of(delimiters);
+  return at == std::string_view::npos ? best.dialect : Dialect{first[at]};
 }
 
 }  // namespace tilemeans::io::detail
