@@ -4,6 +4,8 @@ include(GoogleTest)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tilemeans_test_support STATIC ${support_sources})
 target_link_libraries(tilemeans_test_support PUBLIC tilemeans_core GTest::gmock GTest::gtest_main)
+find_package(Boost CONFIG REQUIRED)
+target_link_libraries(tilemeans_test_support PRIVATE Boost::headers)
 
 # Makes bin/test_NAME from the calling folder's .cpp files. Further arguments are libraries.
 function(tilemeans_add_tests name)

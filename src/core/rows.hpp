@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,6 +21,12 @@ struct InputAccess {
     return input;
   }
 };
+
+inline constexpr std::int64_t most_rows = std::int64_t{1} << 40;
+inline constexpr std::int64_t most_features = std::int64_t{1} << 22;
+
+/// Throws `InvalidArgument` for a shape outside the limits.
+void check_shape(std::int64_t rows, std::int64_t features);
 
 /// Bytes per value.
 std::int64_t size_of(DataType type);
@@ -50,6 +57,14 @@ struct RowBlock {
   const double* weights = nullptr;  ///< Null if every row weighs 1.
   std::int64_t first = 0;
   std::int64_t count = 0;
+
+  const void* row(std::int64_t index, std::int64_t row_bytes) const {
+    return static_cast<const std::byte*>(values) + index * row_bytes;
+  }
+  double weight(std::int64_t index) const { return weights != nullptr ? weights[index] : 1; }
+  const double* weight_pointer(std::int64_t index) const {
+    return weights != nullptr ? weights + index : nullptr;
+  }
 };
 
 /// Copies rows of a device view to host memory: row-major, unpadded, in the stored type.
@@ -76,6 +91,9 @@ class Rows {
   Scaling scaling() const { return scaling_; }
   void set_scaling(Scaling scaling) { scaling_ = scaling; }
 
+  /// Whether the input is a view that is row-major, unpadded, in the compute type and not scaled.
+  bool plain_view() const;
+
   /// Whether blocks point into the caller's memory.
   bool in_place() const;
 
@@ -87,6 +105,9 @@ class Rows {
 
   /// Null if every row weighs 1. `scratch` has room for `count` values.
   const double* read_weights(std::int64_t first, std::int64_t count, double* scratch) const;
+
+  /// Widens one row to float64. `scratch` is what `read` needs for it.
+  void copy_row(std::int64_t row, std::byte* scratch, double* out) const;
 
  private:
   bool needs_staging() const;

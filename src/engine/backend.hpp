@@ -73,6 +73,9 @@ class Backend {
                          std::span<std::uint64_t> gains) = 0;
 
   virtual void all_distances(Centroids centroids, const AllDistancesSink& sink) = 0;
+
+  /// A hint that the next centroids have nothing to do with the last ones, as after a restart.
+  virtual void forget_centroids() {}
 };
 
 }  // namespace tilemeans::detail

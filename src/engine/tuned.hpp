@@ -13,4 +13,10 @@ Result fit(const Input& input, const Options& options, const Tuning& tuning);
 Report predict(const Model& model, const Input& input, const LabelSink& sink,
                const Execution& execution, const Tuning& tuning);
 
+Report transform(const Model& model, const Input& input, const DistanceSink& sink,
+                 const Execution& execution, const Tuning& tuning);
+
+double score(const Model& model, const Input& input, const Execution& execution,
+             const Tuning& tuning);
+
 }  // namespace tilemeans::detail

@@ -1,0 +1,47 @@
+// Loads that widen rows to float64, once per instruction set.
+
+#if defined(TILEMEANS_LOAD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEMEANS_LOAD_INL
+#undef TILEMEANS_LOAD_INL
+#else
+#define TILEMEANS_LOAD_INL
+#endif
+
+#include <cstdint>
+#include <type_traits>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tilemeans::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Doubles = hn::ScalableTag<double>;
+inline constexpr std::int64_t double_lanes = hn::MaxLanes(Doubles());
+
+template <class Row>
+HWY_INLINE hn::Vec<Doubles> load_wide(const Row* values) {
+  const hn::Rebind<Row, Doubles> tag;
+  if constexpr (std::is_same_v<Row, double>) {
+    return hn::LoadU(tag, values);
+  } else {
+    return hn::PromoteTo(Doubles(), hn::LoadU(tag, values));
+  }
+}
+
+/// At most `count` values, then zeros.
+template <class Row>
+HWY_INLINE hn::Vec<Doubles> load_wide(const Row* values, std::int64_t count) {
+  const hn::Rebind<Row, Doubles> tag;
+  if constexpr (std::is_same_v<Row, double>) {
+    return hn::LoadN(tag, values, count);
+  } else {
+    return hn::PromoteTo(Doubles(), hn::LoadN(tag, values, count));
+  }
+}
+
+}  // namespace tilemeans::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

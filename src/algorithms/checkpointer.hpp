@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include <tilemeans/fit.hpp>
+
+#include "src/engine/call.hpp"
+#include "src/model/checkpoint.hpp"
+
+namespace tilemeans::detail {
+
+/// Decides when a fit's state is saved, and whether a saved one can be taken up. With no
+/// directory it does nothing.
+class Checkpointer {
+ public:
+  /// Reads the rows once, to identify them. `description` is the model without its centroids.
+  Checkpointer(Call& call, const Options& options, const ModelData& description);
+
+  /// Fills a fresh `state` from a checkpoint; false if the fit starts from the beginning.
+  bool resume(FitState& state);
+
+  /// After each round of seeding and each iteration.
+  void step_done(const FitState& state);
+
+  /// Saves unless nothing has happened since the last time.
+  void save(const FitState& state);
+
+ private:
+  Call& call_;
+  const Options& options_;
+  std::optional<CheckpointFolder> folder_;
+  int unsaved_steps_ = 0;
+  double saved_at_ = 0;
+};
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "src/core/arena.hpp"
+#include "src/cpu/sum_writer.hpp"
+#include "src/engine/backend.hpp"
+#include "src/plan/cpu_plan.hpp"
+
+namespace tilemeans::detail {
+
+/// Where a block's answers go. Any may be null; `distances` needs `labels`.
+struct BlockOutput {
+  SumWriter* sums = nullptr;
+  std::int32_t* labels = nullptr;
+  double* distances = nullptr;
+};
+
+/// One method of comparing blocks of rows with centroids. A pass calls `begin`, then one of the
+/// block functions for every block, from several workers, then `end`.
+class Assigner {
+ public:
+  enum class Pass { assigning, seeding };
+
+  virtual ~Assigner() = default;
+
+  /// Returns whether `assign` will know the labels of the last assigning pass.
+  virtual bool begin(Centroids centroids, Pass pass) = 0;
+  virtual void end() {}
+  virtual void forget_centroids() {}
+
+  virtual AssignmentCounts assign(int worker, const RowBlock& block, const BlockOutput& output) = 0;
+  virtual void lower_distances(int worker, const RowBlock& block, double* distances) = 0;
+  virtual void add_gains(int worker, const RowBlock& block, const double* distances, double unit,
+                         std::uint64_t* gains) = 0;
+};
+
+std::unique_ptr<Assigner> make_exact_assigner(const BackendContext& context);
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,63 @@
+#include "src/cpu/sum_writer.hpp"
+
+#include <algorithm>
+
+#include "src/core/rows.hpp"
+
+namespace tilemeans::detail {
+
+SumWriter::SumWriter(const ClusterSums& sums, DataType type, bool incremental, Limb* private_sums,
+                     SumLocks* locks)
+    : sums_(sums),
+      type_(type),
+      incremental_(incremental),
+      private_sums_(private_sums),
+      locks_(locks),
+      add_row_(row_kernels(type).add_row) {
+  if (private_sums_ != nullptr)
+    std::fill_n(private_sums_, sums.count * sums.layout.record_limbs(), 0);
+}
+
+void SumWriter::add(std::int32_t cluster, const void* row, const double* weight, double sign) {
+  if (private_sums_ != nullptr) {
+    add_to(private_sums_ + cluster * sums_.layout.record_limbs(), row, weight, sign);
+    return;
+  }
+  std::unique_lock<std::mutex> lock;
+  if (locks_ != nullptr)
+    lock = std::unique_lock(locks_->locks[cluster % locks_->locks.size()].mutex);
+  add_to(sums_.record(cluster), row, weight, sign);
+  sums_.touched[cluster] = 1;
+}
+
+void SumWriter::add_to(Limb* record, const void* row, const double* weight, double sign) const {
+  const SumLayout& layout = sums_.layout;
+  Limb* const total_weight = record + layout.weight_offset();
+  if (weight == nullptr) {
+    add_row_(row, layout.features, sign, layout.values, record);
+    *total_weight += static_cast<Limb>(static_cast<std::int64_t>(sign));
+    return;
+  }
+  split_value(sign * *weight, layout.weight,
+              [&](int limb, Limb piece) { total_weight[limb] += piece; });
+  with_compute_type(type_, [&]<class Row>(Row) {
+    for (std::int64_t f = 0; f < layout.features; ++f) {
+      split_product(static_cast<const Row*>(row)[f], sign * *weight, layout.values,
+                    [&](int limb, Limb piece) { record[limb * layout.features + f] += piece; });
+    }
+  });
+}
+
+void SumWriter::flush() {
+  if (private_sums_ == nullptr) return;
+  const std::int64_t limbs = sums_.layout.record_limbs();
+  for (std::int64_t cluster = 0; cluster < sums_.count; ++cluster) {
+    const Limb* change = private_sums_ + cluster * limbs;
+    if (std::all_of(change, change + limbs, [](Limb limb) { return limb == 0; })) continue;
+    Limb* const record = sums_.record(cluster);
+    for (std::int64_t i = 0; i < limbs; ++i) record[i] += change[i];
+    sums_.touched[cluster] = 1;
+  }
+}
+
+}  // namespace tilemeans::detail
