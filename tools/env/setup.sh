@@ -14,6 +14,8 @@ use_build_tools() {
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
   # Relative paths let every checkout and every folder under build/ share objects.
   export CCACHE_DIR=${CCACHE_DIR:-$TILEMEANS_CACHE/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  # ccache splits this setting at spaces, so it gets a name and not a path.
+  export PATH=$PATH:$root/tools/env CCACHE_PREFIX=with-precompiled
 }
 
 # Sets CXX, unless the caller did. The argument is the newest g++ that nvcc accepts.
