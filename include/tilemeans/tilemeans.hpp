@@ -13,4 +13,5 @@
 #include <tilemeans/predictor.hpp>
 #include <tilemeans/report.hpp>
 #include <tilemeans/report_callback.hpp>
+#include <tilemeans/sweep.hpp>
 // IWYU pragma: end_exports

@@ -1,1 +1,18 @@
-# The command line.
+find_package(CLI11 2.1 REQUIRED)
+
+# The report's page is compiled in, so that the program needs no files beside it.
+foreach(part page.html page.css charts.js page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ report/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/${part})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
+configure_file(report/page.hpp.in report_page.hpp @ONLY)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(kmeans-cli ${sources})
+target_include_directories(kmeans-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(kmeans-cli PRIVATE tilemeans_io tilemeans_core CLI11::CLI11)
+
+# Parsing flags takes no time, and optimising the parser would double the time to compile it.
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE")

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tilemeans/fit.hpp>
+#include <tilemeans/io.hpp>
+#include <tilemeans/monitor.hpp>
+
+namespace tilemeans::cli {
+
+enum class Command { print_text, fit, predict, sweep, plan, generate, devices };
+
+/// The files to write; an empty path is not wanted.
+struct OutputPaths {
+  std::filesystem::path labels{};
+  std::filesystem::path centroids{};
+  std::filesystem::path representatives{};
+  std::filesystem::path model{};
+  std::filesystem::path metrics{};
+  std::filesystem::path report{};
+  std::filesystem::path generated{};
+};
+
+/// A command line whose every value has been checked as far as that needs no file.
+struct Arguments {
+  Command command = Command::print_text;
+  std::string text{};  ///< The help or the version.
+
+  std::vector<std::filesystem::path> inputs{};
+  std::filesystem::path initial_centroids{};
+  std::filesystem::path model_to_load{};
+  io::ReadOptions reading{};
+
+  Options options{};  ///< Its host budget covers the reader too.
+  MemoryPolicy policy{};
+
+  OutputPaths outputs{};
+  io::WriteOptions writing{};
+  bool json = false;
+  bool quiet = false;
+
+  std::vector<std::int64_t> ks{};
+  std::optional<std::int64_t> silhouette_rows{};
+
+  std::int64_t rows = 0;  ///< With `features`, the shape to plan for or to generate.
+  std::int64_t features = 0;
+  double spread = 1;
+};
+
+/// Throws `InvalidArgument` for a wrong command line.
+Arguments parse_arguments(int argc, const char* const* argv);
+
+/// Whether --json is given, which must be known even when the rest cannot be parsed.
+bool asks_for_json(int argc, const char* const* argv);
+
+}  // namespace tilemeans::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "arguments.hpp"
+#include "console.hpp"
+
+namespace tilemeans::cli {
+
+void run_fit(const Arguments& arguments, Console& console);
+void run_predict(const Arguments& arguments, Console& console);
+void run_sweep(const Arguments& arguments, Console& console);
+void run_plan(const Arguments& arguments, Console& console);
+void run_generate(const Arguments& arguments, Console& console);
+void run_devices(const Arguments& arguments, Console& console);
+
+}  // namespace tilemeans::cli

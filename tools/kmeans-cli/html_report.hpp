@@ -1,0 +1,23 @@
+#pragma once
+
+#include <tilemeans/sweep.hpp>
+
+#include "history.hpp"
+#include "outcome.hpp"
+#include "src/algorithms/overview.hpp"
+#include "src/system/atomic_file.hpp"
+
+namespace tilemeans::cli {
+
+struct ClusterView {
+  const Result& result;
+  const tilemeans::detail::ColumnSpread& spread;
+  const tilemeans::detail::Projection& projection;
+};
+
+/// Writes a page that needs no other file and no network. `clusters` or `sweep` may be null. Its
+/// size is bounded, whatever the numbers of rows, features and clusters.
+void write_report(tilemeans::detail::AtomicFile& file, const Run& run, const History& history,
+                  const ClusterView* clusters, const SweepResult* sweep);
+
+}  // namespace tilemeans::cli

@@ -1,0 +1,117 @@
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <filesystem>
+#include <string>
+
+#include <tilemeans/error.hpp>
+
+#include "arguments.hpp"
+#include "commands.hpp"
+#include "console.hpp"
+#include "json_output.hpp"
+#include "signals.hpp"
+
+namespace tilemeans::cli {
+namespace {
+
+int exit_status(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::invalid_argument: return 2;
+    case ErrorKind::bad_input: return 3;
+    case ErrorKind::host_out_of_memory:
+    case ErrorKind::device_out_of_memory:
+    case ErrorKind::cancelled: return 4;  // With no signal, only --cancel-above cancels.
+    case ErrorKind::device_fault:
+    case ErrorKind::device_unavailable:
+    case ErrorKind::launch_failure: return 5;
+    case ErrorKind::io: return 6;
+    case ErrorKind::unknown: break;
+  }
+  return 1;
+}
+
+void run(const Arguments& arguments, Console& console) {
+  switch (arguments.command) {
+    case Command::print_text: return console.print(arguments.text);
+    case Command::fit: return run_fit(arguments, console);
+    case Command::predict: return run_predict(arguments, console);
+    case Command::sweep: return run_sweep(arguments, console);
+    case Command::plan: return run_plan(arguments, console);
+    case Command::generate: return run_generate(arguments, console);
+    case Command::devices: return run_devices(arguments, console);
+  }
+}
+
+/// Says what went wrong in terms of the command line.
+Failure describe(const std::exception& exception, const Arguments& arguments) {
+  Failure failure{.message = exception.what()};
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) {
+    failure.kind = error->kind();
+    failure.call = error->call();
+  } else if (is_out_of_memory(exception)) {
+    failure.kind = ErrorKind::host_out_of_memory;
+    failure.message = "the host ran out of memory; pass a --host-memory that it can spare";
+  } else if (dynamic_cast<const std::filesystem::filesystem_error*>(&exception) != nullptr) {
+    failure.kind = ErrorKind::io;
+  }
+
+  if (const auto* shortage = dynamic_cast<const OutOfMemory*>(&exception)) {
+    failure.minimum_bytes = shortage->minimum_bytes();
+    const std::int64_t budget = arguments.options.execution.device_memory;
+    if (failure.kind == ErrorKind::device_out_of_memory && budget != 0 &&
+        budget < shortage->minimum_bytes()) {
+      failure.message += "; pass --device-memory " + std::to_string(shortage->minimum_bytes()) +
+                         " or more, or --device auto";
+    }
+  }
+
+  // A signal often ends the program that feeds us as well, which then looks like a cut-off file.
+  const int signal = StopSignals::received();
+  const bool signalled = signal != 0 && failure.kind != ErrorKind::io;
+  if (signalled) {
+    failure.kind = ErrorKind::cancelled;
+    failure.message = std::string("stopped by ") + (signal == SIGINT ? "SIGINT" : "SIGTERM");
+  } else if (failure.kind == ErrorKind::cancelled) {
+    failure.message = "stopped: this process held more memory than --cancel-above allows";
+  }
+  if (failure.kind == ErrorKind::cancelled && !arguments.options.checkpoint.directory.empty()) {
+    failure.message += "; run the command with --resume to go on";
+  }
+  failure.status = signalled ? 128 + signal : exit_status(failure.kind);
+  return failure;
+}
+
+int run_and_report(int argc, const char* const* argv) {
+  const StopSignals signals;
+  Console console(signals.token());
+  Arguments arguments;
+  try {
+    arguments = parse_arguments(argc, argv);
+    console.set_quiet(arguments.quiet);
+    run(arguments, console);
+    return 0;
+  } catch (const std::exception& exception) {
+    const Failure failure = describe(exception, arguments);
+    console.error(failure.message);
+    try {
+      if (asks_for_json(argc, argv)) console.print(failure_json(failure));
+    } catch (const IoError&) {
+      // Ignored: stderr has the first failure, which is the one that matters.
+    }
+    return failure.status;
+  }
+}
+
+}  // namespace
+}  // namespace tilemeans::cli
+
+int main(int argc, char** argv) {
+  try {
+    return tilemeans::cli::run_and_report(argc, argv);
+  } catch (const std::exception& exception) {
+    // Too little is left even to start a thread or to word a message.
+    std::fprintf(stderr, "error: %s\n", exception.what());
+    return tilemeans::cli::exit_status(tilemeans::ErrorKind::host_out_of_memory);
+  }
+}

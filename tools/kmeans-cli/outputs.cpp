@@ -1,0 +1,73 @@
+#include "outputs.hpp"
+
+namespace tilemeans::cli {
+namespace {
+
+std::vector<std::filesystem::path> input_paths(const Arguments& arguments) {
+  std::vector<std::filesystem::path> paths = arguments.inputs;
+  paths.push_back(arguments.initial_centroids);
+  paths.push_back(arguments.model_to_load);
+  std::erase_if(paths, [](const auto& path) { return path.empty(); });
+  return paths;
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> output_paths(const Arguments& arguments) {
+  const OutputPaths& wanted = arguments.outputs;
+  std::vector paths{wanted.labels, wanted.representatives, wanted.centroids,
+                    wanted.model,  wanted.report,          wanted.metrics};
+  std::erase_if(paths, [](const auto& path) { return path.empty(); });
+  return paths;
+}
+
+Outputs::Outputs(const Arguments& arguments) : arguments_(arguments) {
+  io::check_outputs(output_paths(arguments), input_paths(arguments));
+  const OutputPaths& wanted = arguments.outputs;
+  if (!wanted.labels.empty()) labels_.emplace(wanted.labels);
+  if (!wanted.representatives.empty()) representatives_.emplace(wanted.representatives);
+  if (!wanted.centroids.empty()) centroids_.emplace(wanted.centroids);
+  if (!wanted.report.empty()) report_.emplace(wanted.report);
+}
+
+void Outputs::commit(const Model& model, Console& console) {
+  if (centroids_) io::write_centroids(*centroids_, model, arguments_.writing);
+  console.throw_if_stopped();
+
+  // The model goes first, because it alone is not yet on the disk.
+  if (!arguments_.outputs.model.empty()) model.save(arguments_.outputs.model);
+  for (std::optional<io::OutputFile>* table : {&labels_, &representatives_, &centroids_}) {
+    if (!*table) continue;
+    (*table)->commit();
+    console.warn((*table)->notices());
+  }
+  if (report_) report_->commit();
+}
+
+LabelTables::LabelTables(Outputs& outputs, Workload& workload, std::int64_t k)
+    : outputs_(outputs), workload_(workload), k_(k) {
+  if (outputs.labels_)
+    labels_.emplace(*outputs.labels_, workload_.data(), outputs.arguments_.writing);
+  if (outputs.representatives_) workload.reserve(k * io::RepresentativeWriter::bytes_per_cluster);
+}
+
+LabelSink LabelTables::sink() {
+  if (!outputs_.labels_ && !outputs_.representatives_) return {};
+  return [this](const LabelBatch& batch) {
+    workload_.output_has_begun();
+    if (labels_) labels_->write(batch);
+    // Its memory is taken only now that k and the budget have been accepted.
+    if (outputs_.representatives_ && !representatives_) {
+      representatives_.emplace(*outputs_.representatives_, workload_.data(), k_,
+                               outputs_.arguments_.writing);
+    }
+    if (representatives_) representatives_->write(batch);
+  };
+}
+
+void LabelTables::finish() {
+  if (labels_) labels_->finish();
+  if (representatives_) representatives_->finish();
+}
+
+}  // namespace tilemeans::cli

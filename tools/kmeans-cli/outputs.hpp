@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <tilemeans/io.hpp>
+
+#include "arguments.hpp"
+#include "console.hpp"
+#include "src/system/atomic_file.hpp"
+#include "workload.hpp"
+
+namespace tilemeans::cli {
+
+/// A command's output files. All are checked before any work, and none appears before all are
+/// complete.
+class Outputs {
+ public:
+  explicit Outputs(const Arguments& arguments);
+
+  /// Null if no report is wanted.
+  tilemeans::detail::AtomicFile* report() { return report_ ? &*report_ : nullptr; }
+
+  void commit(const Model& model, Console& console);
+
+ private:
+  friend class LabelTables;
+
+  const Arguments& arguments_;
+  std::optional<io::OutputFile> labels_;
+  std::optional<io::OutputFile> representatives_;
+  std::optional<io::OutputFile> centroids_;
+  std::optional<tilemeans::detail::AtomicFile> report_;
+};
+
+/// Fills those of the outputs that are made from labels.
+class LabelTables {
+ public:
+  LabelTables(Outputs& outputs, Workload& workload, std::int64_t k);
+
+  /// Empty if no such table is wanted.
+  LabelSink sink();
+  void finish();
+
+ private:
+  Outputs& outputs_;
+  Workload& workload_;
+  std::int64_t k_;
+  std::optional<io::LabelWriter> labels_;
+  std::optional<io::RepresentativeWriter> representatives_;
+};
+
+/// The files that the command line asks for.
+std::vector<std::filesystem::path> output_paths(const Arguments& arguments);
+
+}  // namespace tilemeans::cli

@@ -1,0 +1,62 @@
+#include <cmath>
+
+#include "commands.hpp"
+#include "observer.hpp"
+#include "outputs.hpp"
+#include "src/core/rows.hpp"
+#include "summary.hpp"
+
+namespace tilemeans::cli {
+namespace {
+
+/// Adds a batch to the sizes and the inertia. Rows come in order, so the sum is the same each time.
+void tally(const LabelBatch& batch, const tilemeans::detail::Rows& rows, Prediction& prediction) {
+  constexpr std::int64_t chunk = 1024;
+  double scratch[chunk];
+  for (std::int64_t first = 0; first < std::ssize(batch.labels); first += chunk) {
+    const std::int64_t count = std::min(chunk, std::ssize(batch.labels) - first);
+    const double* weights = rows.read_weights(batch.first_row + first, count, scratch);
+    for (std::int64_t row = 0; row < count; ++row) {
+      const double distance = batch.distances[first + row];
+      prediction.inertia += distance * distance * (weights != nullptr ? weights[row] : 1);
+      ++prediction.cluster_sizes[batch.labels[first + row]];
+    }
+  }
+}
+
+}  // namespace
+
+void run_predict(const Arguments& arguments, Console& console) {
+  Outputs outputs(arguments);
+  const Model model = Model::load(arguments.model_to_load);
+  Workload workload(arguments, console, model);
+  LabelTables tables(outputs, workload, model.k());
+  const LabelSink sink = tables.sink();
+  Observer observer(arguments, workload, console);
+
+  Prediction prediction{.cluster_sizes = std::vector<std::int64_t>(model.k())};
+  workload.reserve(model.k() * std::int64_t{sizeof(std::int64_t)});
+  Report report;
+  workload.run([&](std::int64_t host_budget) {
+    const Input input = workload.data().input();
+    const tilemeans::detail::Rows rows(input);
+    const auto take = [&](const LabelBatch& batch) {
+      workload.output_has_begun();
+      observer.begin();
+      if (sink) sink(batch);
+      tally(batch, rows, prediction);
+      const auto done = static_cast<double>(batch.first_row + std::ssize(batch.labels));
+      observer.on_progress({Phase::labelling, 0, done, static_cast<double>(input.rows())});
+    };
+    report = model.predict(input, take, observer.options(host_budget).execution);
+    return report.peak_host_bytes;
+  });
+  for (const Fallback& fallback : report.fallbacks) observer.on_fallback(fallback);
+  console.warn(report.warnings);
+
+  tables.finish();
+  outputs.commit(model, console);
+  print_outcome(arguments, console, Run{arguments, workload, console, report}, prediction);
+}
+
+}  // namespace tilemeans::cli

@@ -1,0 +1,221 @@
+#include "summary.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "outputs.hpp"
+#include "text.hpp"
+
+namespace tilemeans::cli {
+namespace {
+
+constexpr std::int64_t screen_rows = 30;
+constexpr std::size_t screen_columns = 100;
+
+std::string lines(const std::vector<Fact>& facts) {
+  std::string text;
+  for (const auto& [heading, line] : facts) {
+    text += heading + std::string(12 - heading.size(), ' ') + printable(line) + "\n";
+  }
+  return text;
+}
+
+std::string listed_paths(const std::vector<std::filesystem::path>& paths, std::size_t width) {
+  std::vector<std::string> names;
+  names.reserve(paths.size());
+  for (const auto& path : paths) names.push_back(path == "-" ? "standard input" : path.string());
+  return listed(names, width);
+}
+
+std::string shape_text(const Shape& shape) {
+  return counted(shape.rows, "row") + " x " + counted(shape.features, "feature") + ", " +
+         std::string(to_string(shape.data_type));
+}
+
+std::string device_text(const Plan& plan) {
+  const bool on_cpu = plan.device.kind == Device::Kind::cpu;
+  return to_string(plan.device) + (on_cpu ? ", " + counted(plan.threads, "thread") : "");
+}
+
+std::string memory_text(std::int64_t host, std::int64_t device) {
+  return byte_size(host) + " on the host" +
+         (device > 0 ? ", " + byte_size(device) + " on the GPU" : "");
+}
+
+std::string sizes_text(std::vector<std::int64_t> sizes) {
+  std::ranges::sort(sizes);
+  const auto empty = std::ranges::count(sizes, 0);
+  return "smallest " + grouped(sizes.front()) + ", median " + grouped(sizes[sizes.size() / 2]) +
+         ", largest " + grouped(sizes.back()) + (empty > 0 ? "; " + grouped(empty) + " empty" : "");
+}
+
+/// Sizes, and centroids if they fit on a screen too.
+std::string cluster_table(std::span<const std::int64_t> sizes, const Model* model) {
+  if (std::ssize(sizes) > screen_rows) return {};
+  const std::int64_t features = model != nullptr && model->features() <= 16 ? model->features() : 0;
+  std::vector<std::vector<std::string>> rows{{"cluster", "rows"}};
+  for (std::int64_t f = 0; f < features; ++f) rows[0].push_back(printable(model->columns()[f]));
+  for (std::int64_t cluster = 0; cluster < std::ssize(sizes); ++cluster) {
+    rows.push_back({std::to_string(cluster), grouped(sizes[cluster])});
+  }
+  for (std::int64_t f = 0; f < features; ++f) {
+    std::vector<double> column;
+    column.reserve(sizes.size());
+    for (std::int64_t cluster = 0; cluster < model->k(); ++cluster) {
+      column.push_back(model->centroids()[cluster * features + f]);
+    }
+    std::size_t row = 1;
+    for (std::string& cell : aligned_numbers(column)) rows[row++].push_back(std::move(cell));
+  }
+  const std::string text = table(rows);
+  if (features > 0 && width_of(text.substr(0, text.find('\n'))) > screen_columns) {
+    return cluster_table(sizes, nullptr);
+  }
+  return "\n" + text;
+}
+
+std::string run_text(const Run& run, const std::vector<Fact>& own) {
+  std::string text = lines(data_facts(run)) + lines(machine_facts(run)) + lines(own);
+  if (const auto written = output_paths(run.arguments); !written.empty()) {
+    text += lines({{"Wrote", listed_paths(written, std::string::npos)}});
+  }
+  return text;
+}
+
+const char* meaning(Rung rung) {
+  switch (rung) {
+    case Rung::resident: return "everything that speeds the fit up is in memory";
+    case Rung::lean: return "optional copies or bounds are dropped";
+    case Rung::tiled: return "optional memory is dropped and tiles are smaller";
+    case Rung::streamed: return "rows are brought in again on every pass";
+    case Rung::paged: return "centroids and sums visit the GPU a page at a time";
+    case Rung::spilled: return "per-row state is kept on disk";
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<Fact> data_facts(const Run& run) {
+  const io::Dataset& data = run.workload.data();
+  const io::ReadSummary& summary = data.summary();
+  const Input input = data.input();
+  const std::string source = summary.files.size() > 2 ? counted(std::ssize(summary.files), "file")
+                                                      : listed_paths(summary.files, 70);
+  std::vector<Fact> facts{
+      {"Read", source + " (" + summary.format + ")"},
+      {"Data", shape_text({input.rows(), input.features(), input.data_type()}) +
+                   (run.arguments.options.standardize ? ", standardized" : "")}};
+  if (summary.named) facts.emplace_back("Features", listed(data.columns()));
+  if (!summary.left_out.empty()) {
+    std::vector<std::string> columns;
+    columns.reserve(summary.left_out.size());
+    for (const io::LeftOut& column : summary.left_out) {
+      columns.push_back(column.column + " (" + column.reason + ")");
+    }
+    facts.emplace_back("Left out", listed(columns, 300));
+  }
+  if (summary.dropped_rows > 0) {
+    facts.emplace_back("Dropped", counted(summary.dropped_rows, "row") + " with missing values");
+  }
+  return facts;
+}
+
+std::vector<Fact> machine_facts(const Run& run) {
+  const Report& report = run.report;
+  std::string memory = memory_text(run.workload.peak_host_bytes(), report.peak_device_bytes) +
+                       " (" + std::string(to_string(report.plan.rung));
+  if (!run.workload.data().in_memory()) memory += ", rows on disk";
+  if (!report.fallbacks.empty()) memory += ", " + counted(std::ssize(report.fallbacks), "fallback");
+  std::string time =
+      duration(run.console.seconds()) + ": reading " + duration(run.workload.read_seconds());
+  if (run.arguments.command != Command::predict) {
+    time += ", seeding " + duration(report.seconds.init) + ", iterating " +
+            duration(report.seconds.iterate);
+  } else {
+    time += ", labelling " + duration(report.seconds.total);
+  }
+  return {{"Device", device_text(report.plan)}, {"Memory", memory + ")"}, {"Time", time}};
+}
+
+std::string as_text(const Run& run, const Result& result) {
+  const std::string ending = result.converged ? ", converged" : ", stopped by --max-iter";
+  return run_text(run, {{"Iterations", grouped(result.iterations) + ending},
+                        {"Inertia", number(result.inertia, 9)},
+                        {"Clusters", grouped(result.model.k()) +
+                                         ", with rows: " + sizes_text(result.cluster_sizes)}}) +
+         cluster_table(result.cluster_sizes, &result.model);
+}
+
+std::string as_text(const Run& run, const Prediction& prediction) {
+  const std::vector<std::int64_t>& sizes = prediction.cluster_sizes;
+  return run_text(run, {{"Inertia", number(prediction.inertia, 9)},
+                        {"Clusters",
+                         grouped(std::ssize(sizes)) + ", with rows: " + sizes_text(sizes)}}) +
+         cluster_table(sizes, nullptr);
+}
+
+std::string as_text(const Run& run, const SweepResult& sweep) {
+  std::vector<std::vector<std::string>> rows{
+      {"k", "iterations", "inertia",
+       sweep.silhouette_sampled ? "silhouette (sampled)" : "silhouette", "Calinski-Harabasz",
+       "Davies-Bouldin"}};
+  for (const SweepPoint& point : sweep.points) {
+    rows.push_back({std::to_string(point.k), grouped(point.iterations), number(point.inertia),
+                    fixed(point.quality.silhouette, 4), fixed(point.quality.calinski_harabasz, 1),
+                    fixed(point.quality.davies_bouldin, 4)});
+    if (point.k == sweep.suggested_k) rows.back().emplace_back("<-");
+  }
+  const std::string advice =
+      sweep.suggested_k
+          ? "Suggested k: " + std::to_string(*sweep.suggested_k) +
+                ", which has the highest silhouette."
+          : "No k is suggested: scores need at least 2 clusters, and fewer than rows.";
+  return run_text(run, {}) + "\n" + table(rows) + "\n" + advice + "\n";
+}
+
+std::string as_text(const Forecast& forecast) {
+  const Plan& plan = forecast.plan;
+  std::string minimum = "--host-memory " + std::to_string(plan.minimum_host_bytes) + " (" +
+                        byte_size(plan.minimum_host_bytes) + ")";
+  if (plan.minimum_device_bytes > 0) {
+    minimum += ", --device-memory " + std::to_string(plan.minimum_device_bytes) + " (" +
+               byte_size(plan.minimum_device_bytes) + ")";
+  }
+  return lines(
+      {{"Data", shape_text(forecast.shape) + (forecast.shape.in_memory ? "" : ", on disk")},
+       {"Clusters", grouped(forecast.k)},
+       {"Device",
+        device_text(plan) +
+            (forecast.gpu_is_assumed ? " (a recent GPU of that size, not one that is here)" : "")},
+       {"Rung", std::string(to_string(plan.rung)) + ": " + meaning(plan.rung)},
+       {"Method", plan.method + ", " + counted(plan.bound_groups, "bound") + " per row"},
+       {"Tiles", counted(plan.row_tile, "row") + " x " + counted(plan.centroid_tile, "centroid")},
+       {"Peak", memory_text(plan.peak_host_bytes, plan.peak_device_bytes)},
+       {"Minimum", minimum}});
+}
+
+std::string as_text(const std::filesystem::path& generated, const Shape& shape, std::int64_t k) {
+  return lines(
+      {{"Data", shape_text(shape) + ", in " + counted(k, "blob")}, {"Wrote", generated.string()}});
+}
+
+std::string as_text(const std::vector<DeviceInfo>& devices) {
+  std::vector<Fact> facts;
+  for (const DeviceInfo& device : devices) {
+    std::string line = device.name + (device.name.empty() ? "" : ": ");
+    if (!device.problem.empty()) {
+      line += "unusable: " + device.problem;
+    } else {
+      line += byte_size(device.free_bytes) + " free" +
+              (device.total_bytes > 0 ? " of " + byte_size(device.total_bytes) : "");
+    }
+    facts.emplace_back(to_string(device.device), line);
+    for (const KernelPath& path : device.paths) {
+      facts.emplace_back("", path.name + (path.problem.empty() ? ": ok" : ": " + path.problem));
+    }
+  }
+  return lines(facts);
+}
+
+}  // namespace tilemeans::cli

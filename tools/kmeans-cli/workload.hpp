@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include <tilemeans/io.hpp>
+#include <tilemeans/report.hpp>
+
+#include "arguments.hpp"
+#include "console.hpp"
+
+namespace tilemeans::cli {
+
+/// A command's data, and the one host budget that the reader, the library and the command share.
+class Workload {
+ public:
+  /// Does the command's work under a host budget (0 is none) and returns the most it held. It may
+  /// be called again if it runs out of host memory before `output_has_begun`.
+  using Job = std::function<std::int64_t(std::int64_t host_budget)>;
+
+  /// Reads the inputs, and any starting centroids; with a `model`, that model's features.
+  Workload(const Arguments& arguments, Console& console, const std::optional<Model>& model = {});
+
+  const io::Dataset& data() const { return data_; }
+  /// The command line's options, with the data's names and the starting centroids.
+  const Options& options() const { return options_; }
+
+  /// Sets memory aside for the command's own use.
+  void reserve(std::int64_t bytes) { reserved_ += bytes; }
+  /// What is held beside the job.
+  std::int64_t held_bytes() const { return data_.held_bytes() + reserved_; }
+
+  /// Gives `job` what is left of the budget, and moves the rows to disk if that is too little.
+  /// Failing that, it throws `OutOfMemory` with the least --host-memory that is enough.
+  void run(const Job& job);
+  void output_has_begun() { output_has_begun_ = true; }
+  /// That least budget, for a job that changes nothing. It moves the rows to disk.
+  std::int64_t find_minimum(const Job& job);
+
+  double read_seconds() const { return read_seconds_; }
+  std::int64_t peak_host_bytes() const { return peak_; }
+
+ private:
+  io::Dataset read(const Arguments& arguments, Console& console, const std::optional<Model>& model);
+  /// Runs `job` on the rows in memory and then on disk; returns 0, or else the least budget.
+  std::int64_t attempt(const Job& job, std::int64_t budget);
+
+  const std::int64_t budget_;
+  std::int64_t reserved_ = 0;
+  std::int64_t least_to_read_ = 0;
+  std::int64_t peak_ = 0;
+  double read_seconds_ = 0;
+  bool output_has_begun_ = false;
+  io::Dataset data_;
+  std::optional<io::Dataset> initial_centroids_;
+  Options options_;
+};
+
+/// The error for a --host-memory of `budget` that is below `minimum`.
+OutOfMemory host_budget_too_small(std::int64_t budget, std::int64_t minimum);
+
+}  // namespace tilemeans::cli
