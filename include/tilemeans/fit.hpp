@@ -23,7 +23,8 @@ enum class Init {
 };
 
 /// Saves a fit's state, so that a resumed fit ends with the bytes of an uninterrupted one.
-/// A checkpoint is written when either interval has passed, on cancellation and at the end.
+/// A checkpoint is written when either interval has passed, when the fit fails or is cancelled,
+/// and at the end.
 struct Checkpointing {
   std::filesystem::path directory{};  ///< Empty turns checkpoints off.
   int every_iterations = 0;           ///< A round of seeding counts as one; 0 is never.

@@ -90,7 +90,19 @@ void Checkpointer::step_done(const FitState& state) {
 }
 
 void Checkpointer::save(const FitState& state) {
-  if (!folder_ || unsaved_steps_ == 0) return;
+  if (unsaved_steps_ > 0) save_again(state);
+}
+
+void Checkpointer::salvage(const FitState& state) noexcept {
+  try {
+    save(state);
+  } catch (...) {
+    // This failure is ignored: the first one is what the caller needs to hear of.
+  }
+}
+
+void Checkpointer::save_again(const FitState& state) {
+  if (!folder_) return;
   const NvtxRange range("tilemeans checkpoint");
   folder_->save(state);
   unsaved_steps_ = 0;

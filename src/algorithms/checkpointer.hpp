@@ -24,6 +24,9 @@ class Checkpointer {
 
   /// Saves unless nothing has happened since the last time.
   void save(const FitState& state);
+  void save_again(const FitState& state);
+  /// Saves if it can, while another failure is on its way to the caller.
+  void salvage(const FitState& state) noexcept;
 
  private:
   Call& call_;

@@ -69,16 +69,14 @@ class Fit {
         state_.run = {};
       }
     } catch (const Cancelled&) {
-      checkpointer_.save(state_);
+      if (!centroids_are_torn_) checkpointer_.save(state_);
+      throw;
+    } catch (...) {
+      if (!centroids_are_torn_) checkpointer_.salvage(state_);
       throw;
     }
     checkpointer_.save(state_);
-    if (state_.best_restart >= 0) {
-      keep_if_best();
-      state_.centroids = state_.best_centroids;
-      state_.run = state_.best_run;
-      ladder_.forget_centroids();
-    }
+    if (state_.best_restart >= 0) choose_winner();
     return finish();
   }
 
@@ -113,7 +111,7 @@ class Fit {
     RunState& run = state_.run;
     while (run.iterations < options_.max_iter && !run.converged && !stopped_) {
       const double began = call_.seconds();
-      Iteration iteration = lloyd.iterate(run.iterations, options_.max_iter);
+      Iteration iteration = lloyd.iterate(run.iterations, options_.max_iter, centroids_are_torn_);
       ++run.iterations;
       run.converged = iteration.shift <= spread_.tolerance;
       empty_clusters_ = iteration.empty_clusters;
@@ -142,6 +140,18 @@ class Fit {
     state_.best_restart = state_.restart;
     state_.best_run = state_.run;
     state_.best_inertia = inertia;
+  }
+
+  /// The last restart is not recorded as finished, so that a resumed fit can take it further.
+  void choose_winner() {
+    if (label_rows(call_, ladder_, centroids(), {.inertia = true}) < state_.best_inertia) {
+      state_.last_restart_won = true;
+      checkpointer_.save_again(state_);
+      return;
+    }
+    state_.centroids = state_.best_centroids;
+    state_.run = state_.best_run;
+    ladder_.forget_centroids();
   }
 
   Model make_model() const {
@@ -200,6 +210,7 @@ class Fit {
   FitState state_;
   std::int64_t empty_clusters_ = 0;
   bool stopped_ = false;
+  bool centroids_are_torn_ = false;
 };
 
 }  // namespace

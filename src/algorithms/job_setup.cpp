@@ -7,6 +7,7 @@
 
 #include "kernels/common/canonical.hpp"
 #include "src/core/statistics.hpp"
+#include "src/model/model_data.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -133,12 +134,10 @@ void scale_centroids(std::span<double> centroids, DataType type, Scaling scaling
 
 void unscale_centroids(std::span<double> centroids, DataType type, Scaling scaling) {
   if (!scaling.active()) return;
-  const double largest = type == DataType::float32 ? std::numeric_limits<float>::max()
-                                                   : std::numeric_limits<double>::max();
   for (std::size_t i = 0; i < centroids.size(); ++i) {
     const std::size_t f = i % scaling.means.size();
-    centroids[i] = round_to(
-        type, std::clamp(centroids[i] * scaling.scales[f] + scaling.means[f], -largest, largest));
+    centroids[i] =
+        round_to(type, unscaled(centroids[i], scaling.means[f], scaling.scales[f], type));
   }
 }
 

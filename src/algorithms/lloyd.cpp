@@ -16,6 +16,7 @@ LloydBuffers::LloydBuffers(Arena& arena, const Job& job)
       farthest(arena.take<KeyedRow>(job.k)),
       shifts(arena.take<double>(job.k)),
       explained(arena.take<double>(job.k)),
+      gains(arena.take<double>(job.k)),
       row_scratch(arena.take<std::byte>(job.scratch_bytes_per_row)),
       row(arena.take<double>(job.features)) {}
 
@@ -32,7 +33,7 @@ Lloyd::Lloyd(Call& call, Ladder& ladder, const LloydBuffers& buffers, std::span<
   ladder.forget_centroids();
 }
 
-Iteration Lloyd::iterate(int iterations_done, int max_iter) {
+Iteration Lloyd::iterate(int iterations_done, int max_iter, bool& centroids_are_torn) {
   const NvtxRange range("tilemeans iteration");
   const std::int64_t k = sums_.count;
   Iteration result;
@@ -48,24 +49,20 @@ Iteration Lloyd::iterate(int iterations_done, int max_iter) {
     targets = farthest_rows(backend, result.empty_clusters);
   });
 
+  centroids_are_torn = true;  // Relocating reads rows, and a `RowSource` may throw.
   const std::int64_t per_task = ceil_div<std::int64_t>(16384, centroids_.features);
   call_.pool.run(ceil_div(k, per_task), call_.pool.threads(), [&](std::int64_t task, int) {
     for (std::int64_t c = task * per_task; c < std::min(k, (task + 1) * per_task); ++c)
       move_to_mean(c);
   });
   relocate(targets);
+  centroids_are_torn = false;
 
   result.shift = std::accumulate(buffers_.shifts, buffers_.shifts + k, 0.0);
   if (!total_.mean.empty()) {
     const double explained = std::accumulate(buffers_.explained, buffers_.explained + k, 0.0);
-    result.inertia =
-        std::max(0.0, total_.scatter - explained) +
-        std::transform_reduce(
-            buffers_.shifts, buffers_.shifts + k, 0.0, std::plus(), [&](const double& shift) {
-              const Limb* weight =
-                  sums_.record(&shift - buffers_.shifts) + sums_.layout.weight_offset();
-              return shift * rounded({weight, 1, sums_.layout.weight});
-            });
+    result.inertia = std::max(
+        0.0, total_.scatter - explained + std::accumulate(buffers_.gains, buffers_.gains + k, 0.0));
   }
   return result;
 }
@@ -92,9 +89,11 @@ std::span<const KeyedRow> Lloyd::farthest_rows(Backend& backend, std::int64_t co
 }
 
 // With m a cluster's mean and w its weight, its rows' scatter about any point p is their scatter
-// about m plus w |m - p|^2. The inertia follows from that, for p the data's mean and the centroid.
+// about m plus w |m - p|^2. The inertia follows from that, for p the data's mean and the centroid
+// before and after the move. A centroid rounded to float32 is too coarse to stand in for m.
 void Lloyd::move_to_mean(std::int64_t cluster) {
   buffers_.shifts[cluster] = 0;
+  buffers_.gains[cluster] = 0;
   if (std::exchange(sums_.touched[cluster], 0) == 0) return;
   buffers_.explained[cluster] = 0;
   if (is_empty(cluster)) return;
@@ -104,16 +103,25 @@ void Lloyd::move_to_mean(std::int64_t cluster) {
   const LimbView weight{record + layout.weight_offset(), 1, layout.weight};
   double* const centroid = values_.data() + cluster * layout.features;
   double shift = 0;
-  double from_mean = 0;
+  double explained = 0;
+  double gain = 0;
+  const bool wants_inertia = !total_.mean.empty();
+  const double mass = wants_inertia ? rounded(weight) : 0;
+  const auto square = [](double value) { return value * value; };
   for (std::int64_t f = 0; f < layout.features; ++f) {
-    const double mean =
-        rounded_quotient({record + f, layout.features, layout.values}, weight, call_.rows.type());
-    shift += (mean - centroid[f]) * (mean - centroid[f]);
-    centroid[f] = mean;
-    if (!total_.mean.empty()) from_mean += (mean - total_.mean[f]) * (mean - total_.mean[f]);
+    const LimbView sum{record + f, layout.features, layout.values};
+    const double moved = rounded_quotient(sum, weight, call_.rows.type());
+    shift += square(moved - centroid[f]);
+    if (wants_inertia) {
+      const double mean = call_.rows.type() == DataType::float64 ? moved : rounded(sum) / mass;
+      explained += square(mean - total_.mean[f]) - square(mean - moved);
+      gain += square(mean - centroid[f]) - square(mean - moved);
+    }
+    centroid[f] = moved;
   }
   buffers_.shifts[cluster] = shift;
-  if (!total_.mean.empty()) buffers_.explained[cluster] = rounded(weight) * from_mean;
+  buffers_.explained[cluster] = mass * explained;
+  buffers_.gains[cluster] = mass * gain;
 }
 
 /// Empty clusters, in index order, move onto the rows that were farthest from their centroids.

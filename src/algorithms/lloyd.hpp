@@ -17,7 +17,8 @@ struct LloydBuffers {
   ClusterSums sums;
   KeyedRow* farthest;
   double* shifts;
-  double* explained;  ///< Per cluster, for `inertia_from_sums`.
+  double* explained;  ///< Per cluster: scatter about the data's mean, less that about its centroid.
+  double* gains;      ///< Per cluster: what its last move took off the inertia.
   std::byte* row_scratch;
   double* row;
 };
@@ -34,9 +35,9 @@ class Lloyd {
   Lloyd(Call& call, Ladder& ladder, const LloydBuffers& buffers, std::span<double> centroids,
         TotalScatter total);
 
-  /// Assigns rows and moves the centroids; fills in what `Iteration` says of that. If the fit is
-  /// cancelled meanwhile, the centroids are as they were.
-  Iteration iterate(int iterations_done, int max_iter);
+  /// Assigns rows and moves the centroids; fills in what `Iteration` says of that. If it throws,
+  /// the centroids are as they were unless `centroids_are_torn` is left set.
+  Iteration iterate(int iterations_done, int max_iter, bool& centroids_are_torn);
 
  private:
   bool is_empty(std::int64_t cluster) const;

@@ -159,6 +159,7 @@ double rounded_quotient(LimbView numerator, LimbView denominator, DataType type)
 }
 
 double rounded(LimbView sum) {
+  if (const std::optional<double> value = short_sum(sum)) return *value;
   const Limb one = 1;
   return rounded_quotient(sum, {&one}, DataType::float64);
 }

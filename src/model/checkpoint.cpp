@@ -107,7 +107,7 @@ std::string differences(const Metadata& saved, const FitIdentity& identity) {
 
 /// The winner so far, or else the first restart's centroids; empty during its seeding.
 std::span<const double> best_so_far(const FitState& state, std::int64_t k) {
-  if (keeps_best(state)) return state.best_centroids;
+  if (keeps_best(state) && !state.last_restart_won) return state.best_centroids;
   return state.run.seeds == k ? state.centroids : std::span<double>();
 }
 
@@ -181,7 +181,7 @@ void CheckpointFolder::save(const FitState& state) {
     SafetensorsContent::Matrix& centroids = content.tensors["centroids"] = {best};
     if (!model.means.empty()) {
       centroids.convert = [&](double value, std::int64_t column) {
-        return value * model.scales[column] + model.means[column];
+        return unscaled(value, model.means[column], model.scales[column], model.type);
       };
     }
   }

@@ -34,6 +34,8 @@ struct FitState {
   std::span<double> best_centroids{};  ///< Empty if there is only one restart.
   /// The `max_iter` that cut a finished restart short, or -1: raising it changes that restart.
   int cut_short_at = -1;
+  /// Makes `centroids` the checkpoint's model, in place of `best_centroids`. It is not read back.
+  bool last_restart_won = false;
 };
 
 /// Named values that must match for a checkpoint to be resumed, such as {"seed", "7"}.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <utility>
@@ -19,6 +21,13 @@ struct ModelData {
   std::vector<double> means{};  ///< With `scales`, empty unless standardized.
   std::vector<double> scales{};
 };
+
+/// A standardized centroid's value in the data's own units, within the range of `type`.
+inline double unscaled(double value, double mean, double scale, DataType type) {
+  const double largest = type == DataType::float32 ? std::numeric_limits<float>::max()
+                                                   : std::numeric_limits<double>::max();
+  return std::clamp(value * scale + mean, -largest, largest);
+}
 
 struct ModelAccess {
   static Model make(ModelData data) {

@@ -6,6 +6,8 @@
 
 #include <tilemeans/error.hpp>
 
+#include "src/core/float_modes.hpp"
+
 namespace tilemeans {
 namespace detail {
 namespace {
@@ -54,6 +56,7 @@ ModelData read_model(const SafetensorsReader& file) {
 
 /// Gives failures their public types, and the name of what was being read.
 Model load_model(const std::string& name, const std::function<SafetensorsReader()>& open) {
+  const DefaultFloatModes modes;
   try {
     return ModelAccess::make(read_model(open()));
   } catch (const FileDefect& defect) {
@@ -83,6 +86,7 @@ SafetensorsContent describe_model(const ModelData& model) {
 }
 
 std::string serialize_model(const Model& model) {
+  const DefaultFloatModes modes;
   std::string bytes;
   write_safetensors(whole_model(ModelAccess::data(model)),
                     [&](std::string_view more) { bytes += more; });
@@ -101,6 +105,7 @@ Model Model::load(const std::filesystem::path& file) {
 }
 
 void Model::save(const std::filesystem::path& file) const {
+  const detail::DefaultFloatModes modes;
   detail::write_safetensors(detail::whole_model(*data_), file);
 }
 
