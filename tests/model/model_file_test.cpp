@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <limits>
 
@@ -111,6 +112,15 @@ TEST(ModelFile, LargeModelsSurviveExactly) {
     expect_same(Model::load(folder / "model"), model);
     EXPECT_EQ(read_file(folder / "model"), bytes_of(model));
   }
+}
+
+TEST(ModelFile, CallersRoundingModeChangesNothing) {
+  const ModelData model = sample_model();
+  const std::string bytes = bytes_of(model);
+  std::fesetround(FE_DOWNWARD);
+  const Model loaded = parse_model(bytes);
+  std::fesetround(FE_TONEAREST);
+  expect_same(loaded, model);
 }
 
 TEST(ModelFile, NamesThatAreNotUtf8DoNotLoseTheModel) {
