@@ -67,7 +67,9 @@ use_venv() {
     "$venv/bin/python" -m pip install --quiet --no-compile --requirement "$root/$2" >&2
     touch "$venv/.complete"
   fi
-  export PATH=$venv/bin:$PATH
+  # Only what is imported gets compiled, and that once.
+  unset PYTHONDONTWRITEBYTECODE
+  export PATH=$venv/bin:$PATH PYTHONPYCACHEPREFIX=$TILEMEANS_CACHE/bytecode
 }
 
 use_python_tools() { use_venv python tools/env/requirements.txt; }

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from ._errors import BadInput
 from ._native import Rows
@@ -121,6 +122,14 @@ def as_rows(x: Any) -> Rows:
     if hasattr(x, "__dlpack_device__") and not isinstance(x, np.ndarray):
         return _from_dlpack(x)
     return _from_array(x)
+
+
+def check_features(estimator: object, x: Any, rows: Rows, reset: bool) -> None:
+    """Sets or checks `n_features_in_` and `feature_names_in_`, as scikit-learn does."""
+    if _is_instance(x, "pyarrow", "RecordBatch"):
+        x = sys.modules["pyarrow"].Table.from_batches([x])
+    described = x if hasattr(x, "columns") else np.empty((0, rows.features))
+    validate_data(estimator, described, skip_check_array=True, reset=reset)
 
 
 def as_weights(weights: Any, rows: int) -> NDArray[np.float64] | None:

@@ -18,10 +18,10 @@ from sklearn.base import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from . import _native
-from ._data import as_rows, as_weights
+from ._data import as_rows, as_weights, check_features
 from ._errors import InvalidArgument
 from ._events import Callback, Report
 from ._parameters import callbacks_of, execution_of, options_of
@@ -147,7 +147,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if rows.count < options.k:
             raise InvalidArgument(f"n_samples={rows.count} should be >= n_clusters={options.k}.")
         features = BaseEstimator()
-        _check_features(features, X, rows, reset=True)
+        check_features(features, X, rows, reset=True)
         options.columns = list(getattr(features, "feature_names_in_", ()))
 
         fits = (
@@ -238,7 +238,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _checked_rows(self, X: Any) -> _native.Rows:
         rows = as_rows(X)
-        _check_features(self, X, rows, reset=False)
+        check_features(self, X, rows, reset=False)
         return rows
 
     def _starts(
@@ -261,9 +261,3 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 warnings.warn(message, RuntimeWarning, stacklevel=4)
             starts = iter([init])
         yield from map(as_rows, starts)
-
-
-def _check_features(estimator: object, X: Any, rows: _native.Rows, reset: bool) -> None:
-    """Sets or checks `n_features_in_` and `feature_names_in_`, as scikit-learn does."""
-    described = X if hasattr(X, "columns") else np.empty((0, rows.features))
-    validate_data(estimator, described, skip_check_array=True, reset=reset)
