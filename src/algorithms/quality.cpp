@@ -15,7 +15,6 @@
 
 #include "kernels/common/canonical.hpp"
 #include "src/core/arena.hpp"
-#include "src/core/float_modes.hpp"
 #include "src/core/random.hpp"
 
 namespace tilemeans::detail {
@@ -366,7 +365,6 @@ std::int64_t least_quality_bytes(const QualityTask& task) { return Workspace::by
 
 Quality score_labels(const QualityTask& task, const RowStore& labels,
                      const QualityContext& context) {
-  const DefaultFloatModes float_modes;
   std::int64_t panels = most_panels;
   while (panels > 1 && Workspace::bytes(task, panels) > context.budget) panels /= 2;
   const HostArray<std::byte> buffer(context.memory, Workspace::bytes(task, panels));

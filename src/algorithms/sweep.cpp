@@ -130,7 +130,7 @@ class Sweeper {
       const auto now = std::chrono::steady_clock::now();
       if (!sweeping_.on_scoring || now < next_report) return;
       next_report = now + std::chrono::milliseconds(100);
-      sweeping_.on_scoring(options_.k, fraction);
+      run_callers_code([&] { sweeping_.on_scoring(options_.k, fraction); });
     };
     return score_labels(task(), *labels_,
                         {memory_, budget_ - label_bytes_, pool, execution.spill_directory, poll});
@@ -148,9 +148,7 @@ class Sweeper {
   std::int64_t label_bytes_ = 0;
 };
 
-}  // namespace
-
-SweepResult sweep(const Input& input, const Options& options, const SweepOptions& sweeping) {
+SweepResult run_sweep(const Input& input, const Options& options, const SweepOptions& sweeping) {
   const auto start = std::chrono::steady_clock::now();
   const std::vector<std::int64_t> ks = checked_ks(options, sweeping);
   check_execution(options.execution);
@@ -169,6 +167,12 @@ SweepResult sweep(const Input& input, const Options& options, const SweepOptions
   result.report.seconds.total =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
+}
+
+}  // namespace
+
+SweepResult sweep(const Input& input, const Options& options, const SweepOptions& sweeping) {
+  return at_api_boundary([&] { return run_sweep(input, options, sweeping); });
 }
 
 }  // namespace tilemeans

@@ -85,6 +85,7 @@ TEST_F(CliFailure, OutputsAreCheckedBeforeTheInputIsRead) {
        {"--labels no/l.csv", "--model no/m", "--report no/r.html", "--metrics no/m.jsonl"}) {
     expect_failure("fit absent.csv -k 2 " + output, 6, ErrorKind::io, {split(output, ' ')[1]});
   }
+  expect_failure("fit absent.csv -k 2 --spill-dir nowhere", 6, ErrorKind::io, {"nowhere"});
   for (const std::string command :
        {"fit old.csv -k 2 --metrics ./old.csv", "fit towns.csv --init old.csv --centroids old.csv",
         "predict towns.csv --model old.csv --labels old.csv",
@@ -93,10 +94,13 @@ TEST_F(CliFailure, OutputsAreCheckedBeforeTheInputIsRead) {
   }
 }
 
-TEST_F(CliFailure, CudaWithNoGpuExitsWith5) {
+TEST_F(CliFailure, CudaWithNoGpuExitsWith5BeforeTheInputIsRead) {
   const std::string device = SIMULATED_DEVICE ? "cuda:7" : "cuda";
-  expect_failure("CUDA_VISIBLE_DEVICES=-1 fit towns.csv -k 2 --device " + device + outputs, 5,
-                 ErrorKind::device_unavailable, {"GPU"});
+  const std::string why =
+      SIMULATED_DEVICE ? "no GPU 7"
+                       : succeed("CUDA_VISIBLE_DEVICES=-1 devices").text("/devices/1/problem");
+  expect_failure("CUDA_VISIBLE_DEVICES=-1 fit absent.csv -k 2 --device " + device + outputs, 5,
+                 ErrorKind::device_unavailable, {why});
 }
 
 TEST_F(CliFailure, ExactlyTheNamedHostMinimumSucceedsWithTheSameBytes) {
@@ -177,7 +181,7 @@ TEST_F(CliOnSimulatedGpu, FaultMovesToTheCpuOrExitsWith5) {
   EXPECT_EQ(json.text("/fallbacks/0/cause"), "device_fault");
   EXPECT_EQ(read("l.csv"), on_cpu);
   expect_failure("SIM_FAULT_AT_LAUNCH=40 fit towns.csv -k 6 --device cuda --labels old.csv", 5,
-                 ErrorKind::device_fault, {"error"});
+                 ErrorKind::device_fault, {"GPU"});
 }
 
 TEST_F(CliOnSimulatedGpu, FullGpuLeavesTheWorkToTheCpu) {

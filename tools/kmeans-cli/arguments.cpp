@@ -35,7 +35,7 @@ class Flags {
       return true;
     };
     return app_.add_option(name, CLI::callback_t(take_all), help)
-        ->type_name(type)
+        ->option_text(type)
         ->take_all()
         ->group(heading_);
   }
@@ -83,6 +83,7 @@ class Flags {
   CLI::Option* flag(Text name, Text help, Target& target, bool meaning = true) {
     return app_.add_flag_callback(
                    name, [&target, meaning] { target = meaning; }, help)
+        ->option_text(" ")
         ->group(heading_);
   }
 
@@ -139,7 +140,7 @@ void add_reading_flags(CLI::App& app, Arguments& to, bool chooses_features) {
                             {"utf-16le", io::Encoding::utf16le},
                             {"utf-16be", io::Encoding::utf16be},
                             {"windows-1252", io::Encoding::windows1252}})
-      ->type_name("NAME");
+      ->option_text("NAME");
 }
 
 void add_seed_flag(Flags& flags, Arguments& to) {
@@ -151,13 +152,13 @@ void add_clustering_flags(CLI::App& app, Arguments& to, Command command) {
   Flags flags(app, "Clustering");
   if (command == Command::sweep) {
     flags
-        .value("-k", "LIST", "Values to try: 2..20, 5,10,50 or 1000..9000:1000",
+        .value("-k", "LIST", "Values to try: 2..20, 5,10,50 or 1000..9000:1000 (required)",
                [&to](Text text) { to.ks = parse_ks(text); })
         ->required();
     flags.count("--silhouette-rows", "Sample the silhouette above this many rows (default: 5000)",
                 to.silhouette_rows, 2, most_rows);
   } else {
-    flags.count("-k", "The number of clusters", to.options.k, 1);
+    flags.count("-k", "The number of clusters (required)", to.options.k, 1);
   }
   const bool takes_file = command != Command::sweep;
   flags.value("--init", "METHOD",
@@ -260,7 +261,9 @@ void declare_fit(CLI::App& app, Arguments& to) {
 
 void declare_predict(CLI::App& app, Arguments& to) {
   add_inputs(app, to)->required();
-  Flags(app, "Model").path("--model", "FILE", "A model saved by fit", to.model_to_load)->required();
+  Flags(app, "Model")
+      .path("--model", "FILE", "A model saved by fit (required)", to.model_to_load)
+      ->required();
   add_label_flags(app, to);
   add_reading_flags(app, to, false);
   add_machine_flags(app, to);
@@ -288,7 +291,7 @@ void declare_plan(CLI::App& app, Arguments& to) {
 
 void declare_generate(CLI::App& app, Arguments& to) {
   Flags(app, "Output")
-      .path("OUTPUT", "", "A .csv, .tsv, .parquet or .npy file", to.outputs.generated)
+      .path("OUTPUT", " ", "A .csv, .tsv, .parquet or .npy file", to.outputs.generated)
       ->required();
   Flags flags(app, "Data");
   flags.count("--rows", "The number of rows (default: 10000)", to.rows, 1, most_rows);

@@ -49,7 +49,6 @@ tilemeans::detail::Projection project(const Workload& workload, const Model& mod
                                       const Options& options) {
   Execution execution = options.execution;
   execution.monitor = {};
-  execution.device = Device::cpu();
   return tilemeans::detail::project(model, workload.data().input(), execution);
 }
 
@@ -92,7 +91,8 @@ void run_sweep(const Arguments& arguments, Console& console) {
   SweepOptions sweeping{.ks = arguments.ks};
   sweeping.silhouette_rows = arguments.silhouette_rows.value_or(sweeping.silhouette_rows);
   sweeping.on_scoring = [&console](std::int64_t k, double fraction) {
-    console.show({.name = "scoring", .pass = "k = " + grouped(k), .fraction = fraction});
+    console.show(
+        {.name = "scoring", .pass = "k = " + grouped(k), .fraction = fraction, .minor = true});
   };
   Options options;
   SweepResult result;

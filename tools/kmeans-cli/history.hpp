@@ -40,7 +40,7 @@ struct History {
     int restart;
     int iteration;
     double inertia;
-    std::int64_t rows_changed;
+    double shift;
   };
   struct Memory {
     double seconds;

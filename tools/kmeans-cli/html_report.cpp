@@ -171,7 +171,7 @@ void write_history(PageWriter& page, const History& history) {
     const History::Step& step = steps[index];
     page.tuple([&] {
       page.number(step.restart).number(step.iteration).number(step.inertia);
-      page.number(step.rows_changed);
+      page.number(step.shift);
     });
   });
   const auto& memory = history.memory.points();

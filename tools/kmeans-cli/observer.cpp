@@ -92,8 +92,7 @@ Verdict Observer::on_iteration(const Iteration& iteration) {
   on_progress({Phase::iterating, iteration.restart, static_cast<double>(iteration.iteration),
                static_cast<double>(workload_.options().max_iter)});
   const std::scoped_lock lock(mutex_);
-  history_.steps.add(
-      {iteration.restart, iteration.iteration, iteration.inertia, iteration.rows_changed});
+  history_.steps.add({iteration.restart, iteration.iteration, iteration.inertia, iteration.shift});
   if (metrics_) log(iteration_event(console_.seconds(), k_, iteration));
   return Verdict::proceed;
 }

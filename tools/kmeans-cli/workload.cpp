@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include <tilemeans/plan.hpp>
+
 #include "src/system/limits.hpp"
+#include "src/system/spill_file.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {
@@ -21,6 +24,20 @@ bool names_host_minimum(const OutOfMemory& error) {
 bool can_be_read_twice(const std::filesystem::path& input) {
   std::error_code ignored;
   return input != "-" && (is_regular_file(input, ignored) || is_directory(input, ignored));
+}
+
+/// Reading may take hours, so what would stop the work after it is tried before.
+void check_machine(const Arguments& arguments) {
+  const Execution& execution = arguments.options.execution;
+  if (!execution.spill_directory.empty()) {
+    const tilemeans::detail::SpillFile trial(execution.spill_directory);
+  }
+  if (execution.device.kind != Device::Kind::cuda || arguments.command == Command::plan) return;
+  try {
+    plan_fit(Shape{1, 1}, {.k = 1, .execution = {.device = execution.device}});
+  } catch (const OutOfMemory&) {
+    // Ignored: only the real job can name its minimum.
+  }
 }
 
 }  // namespace
@@ -58,6 +75,7 @@ Workload::Workload(const Arguments& arguments, Console& console, const std::opti
 
 io::Dataset Workload::read(const Arguments& arguments, Console& console,
                            const std::optional<Model>& model) {
+  check_machine(arguments);
   const Execution& execution = arguments.options.execution;
   io::ReadOptions options = arguments.reading;
   options.model = model;

@@ -197,14 +197,13 @@ function showConvergence() {
   const starts = [...new Set(data.steps.map((step) => step[0]))];
   for (const [field, heading, title, caption] of [
     [2, "Convergence", "inertia", "Inertia at each iteration."],
-    [3, "Movement", "rows changed", "Rows that changed cluster, after the first assignment."],
+    [3, "Movement", "shift", "Summed squared movement of the centroids."],
   ]) {
-    const steps = data.steps.filter((step) => field === 2 || step[1] > 1);
     section("third", heading, caption, lineChart({
-      x: { title: "iteration", integers: true }, y: { title, integers: field === 3, fromZero: field === 3 },
+      x: { title: "iteration", integers: true }, y: { title, fromZero: field === 3 },
       series: starts.map((start) => ({
         name: starts.length > 1 ? `start ${start + 1}` : undefined, colour: colourOf(start),
-        points: steps.filter((step) => step[0] === start).map((step) => [step[1], step[field]]),
+        points: data.steps.filter((step) => step[0] === start).map((step) => [step[1], step[field]]),
       })),
     }));
   }
