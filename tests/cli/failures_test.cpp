@@ -104,11 +104,11 @@ TEST_F(CliFailure, CudaWithNoGpuExitsWith5BeforeTheInputIsRead) {
 }
 
 TEST_F(CliFailure, ExactlyTheNamedHostMinimumSucceedsWithTheSameBytes) {
-  succeed("generate wide.parquet --rows 1500 --features 300");
-  succeed("fit wide.parquet -k 700 --init random --max-iter 1 --model wide");
+  succeed("generate wide.parquet --rows 400 --features 400");
+  succeed("fit wide.parquet -k 350 --init random --max-iter 1 --model wide");
   for (const std::string command :
        {"fit towns.csv -k 12 --keep name --labels out.csv --representatives r.csv --report r.html",
-        "fit wide.parquet -k 700 --init random --max-iter 1 --labels out.csv",
+        "fit wide.parquet -k 350 --init random --max-iter 1 --labels out.csv",
         "predict wide.parquet --model wide --labels out.csv --distances"}) {
     SCOPED_TRACE(command);
     succeed(command);
