@@ -25,7 +25,7 @@ class BatchLabeller final : public GpuBatchLabeller {
         device_(sliced<GpuWorkspace>(job_, plan_, session_->memory.data())),
         transfer_(sliced<GpuTransferBuffers>(job_, plan_, transfer_memory_.data())),
         host_(sliced<GpuHostTables>(job_, plan_, table_memory_.data())),
-        search_(job_, plan_, device_, host_, *session_) {
+        search_(job_, plan_, device_, host_, host_memory, *session_) {
     const DrainGuard drain(stream_);
     if (standardizes_) {
       stream_.copy(device_.means, scaling.means.data(), job_.features);

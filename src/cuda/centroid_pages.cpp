@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
+#include "kernels/cpu/row_kernels.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "src/core/centroid_groups.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -21,11 +24,13 @@ std::int32_t padded(std::int64_t positions) {
 }  // namespace
 
 CentroidPages::CentroidPages(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
-                             const GpuHostTables& host, const OwnedStream& stream)
+                             const GpuHostTables& host, HostMemory& host_memory,
+                             const OwnedStream& stream)
     : job_(job),
       plan_(plan),
       device_(device),
       host_(host),
+      host_memory_(host_memory),
       stream_(stream),
       frame_(host.centre, host.proposed_centre) {}
 
@@ -39,23 +44,24 @@ void CentroidPages::begin(Centroids centroids, bool remember) {
   }
   const bool remembered = remembers_;
   remembers_ = remember && host_.last_centroids != nullptr && centroids.count == job_.k;
-  continues_ = remembers_ && remembered && !has_new_frame_ && measure_motion();
-  if (remembers_) std::copy_n(centroids.values, job_.k * job_.features, host_.last_centroids);
+  continues_ = remembers_ && remembered && !has_new_frame_;
+  if (continues_) {
+    measure_motion();
+  } else if (remembers_) {
+    std::copy_n(centroids.values, job_.k * job_.features, host_.last_centroids);
+  }
 }
 
-/// Returns false if the centroids are a new start, to which the old groups mean nothing.
-bool CentroidPages::measure_motion() {
-  std::int64_t leaps = 0;
+void CentroidPages::measure_motion() {
+  const auto distance = row_kernels(DataType::float64).distance;
   for (std::int64_t index = 0; index < all_.count; ++index) {
     const double* now = all_[index];
-    const double* last = host_.last_centroids + index * job_.features;
-    const float drift = std::equal(now, now + job_.features, last)
-                            ? 0
-                            : bounds_.upper_bound(canonical_distance(now, last, job_.features));
-    host_.centroid_motions[index].drift = drift;
-    leaps += drift > typical_radius / 2 ? 1 : 0;
+    double* last = host_.last_centroids + index * job_.features;
+    float& drift = host_.centroid_motions[index].drift = 0;
+    if (std::memcmp(now, last, job_.features * sizeof(double)) == 0) continue;
+    drift = bounds_.upper_bound(distance(now, last, job_.features));
+    std::copy_n(now, job_.features, last);
   }
-  return 2 * leaps <= all_.count;
 }
 
 void CentroidPages::load(std::int64_t page) {
@@ -104,7 +110,13 @@ std::int32_t CentroidPages::cut_into_groups() {
     const std::int32_t start = group * group_size;
     segments_[group] = {start, std::min(group_size, positions - start), group};
   }
-  std::iota(host_.order, host_.order + size(), 0);
+  const std::span order(host_.order, size());
+  const bool boxes = plan_.method == GpuMethod::boxes;
+  if (plan_.orders_centroids && (boxes || writes_history())) {
+    order_into_groups(page_, boxes ? centroids_per_box : group_size, order, host_memory_);
+  } else {
+    std::iota(order.begin(), order.end(), 0);
+  }
   std::fill(host_.order + size(), host_.order + positions, -1);
   return positions;
 }

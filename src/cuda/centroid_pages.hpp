@@ -17,11 +17,14 @@ namespace tilemeans::detail {
 class CentroidPages {
  public:
   CentroidPages(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
-                const GpuHostTables& host, const OwnedStream& stream);
+                const GpuHostTables& host, HostMemory& host_memory, const OwnedStream& stream);
 
   /// `centroids` must stay valid until the next call. `remember` says that the step will leave a
   /// history for them.
   void begin(Centroids centroids, bool remember);
+
+  /// Makes the next step start without a history, and with new groups.
+  void forget() { remembers_ = false; }
 
   std::int64_t page_count() const { return ceil_div(all_.count, plan_.page_centroids); }
 
@@ -46,7 +49,7 @@ class CentroidPages {
   bool fits_float() const { return fits_float_; }
 
  private:
-  bool measure_motion();
+  void measure_motion();
   void upload_values();
   std::int32_t cut_into_groups();
   std::int32_t append_moved(std::int32_t position);
@@ -57,6 +60,7 @@ class CentroidPages {
   const GpuPlan& plan_;
   const GpuWorkspace& device_;
   const GpuHostTables& host_;
+  HostMemory& host_memory_;
   const OwnedStream& stream_;
 
   Frame frame_;

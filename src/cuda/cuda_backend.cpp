@@ -30,7 +30,8 @@ class CudaBackend final : public Backend {
         transfer_(sliced<GpuTransferBuffers>(job_, plan_, transfer_memory_.data())),
         host_(sliced<GpuHostTables>(job_, plan_, table_memory_.data())),
         feed_(context_, job_, plan_, device_, transfer_, transfer_memory_.pinned(), stream_),
-        search_(job_, plan_, device_, host_, *session_, [this] { context_.poll(0); }),
+        search_(job_, plan_, device_, host_, context_.host_memory, *session_,
+                [this] { context_.poll(0); }),
         sums_(context_, job_, plan_, device_, transfer_, host_, stream_) {}
 
   AssignmentCounts sum_clusters(Centroids centroids, const ClusterSums& sums) override {
@@ -125,6 +126,8 @@ class CudaBackend final : public Backend {
           sink(span.first, first_of(transfer_.distances[span.slot], span.count * centroids.count));
         });
   }
+
+  void forget_centroids() override { search_.forget_centroids(); }
 
  private:
   /// A step runs on its own GPU, and leaves nothing in flight however it ends.

@@ -52,7 +52,8 @@ std::string probe(GpuMethod method, Session& session) {
   std::vector<std::byte> tables(bytes_of<GpuHostTables>(job, plan));
   const auto host = sliced<GpuHostTables>(job, plan, tables.data());
   const auto device = sliced<GpuWorkspace>(job, plan, session.memory.data());
-  Search search(job, plan, device, host, session);
+  HostMemory unused;
+  Search search(job, plan, device, host, unused, session);
   const OwnedStream& stream = session.stream;
   const DrainGuard drain(stream);
 

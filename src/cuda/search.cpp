@@ -8,7 +8,8 @@
 namespace tilemeans::detail {
 
 Search::Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
-               const GpuHostTables& host, Session& session, std::function<void()> between_pages)
+               const GpuHostTables& host, HostMemory& host_memory, Session& session,
+               std::function<void()> between_pages)
     : plan_(plan),
       device_(device),
       session_(session),
@@ -16,7 +17,7 @@ Search::Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
       between_pages_(std::move(between_pages)),
       padded_features_(static_cast<std::int32_t>(padded_features(job.features))),
       row_count_(job.rows),
-      pages_(job, plan, device, host, session.stream) {
+      pages_(job, plan, device, host, host_memory, session.stream) {
   if (session.cublas) session.cublas->use_workspace(device.cublas, plan.cublas_bytes);
 }
 

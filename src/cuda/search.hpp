@@ -33,9 +33,10 @@ class Search {
  public:
   /// `between_pages` is called whenever a further page has been loaded.
   Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device, const GpuHostTables& host,
-         Session& session, std::function<void()> between_pages = {});
+         HostMemory& host_memory, Session& session, std::function<void()> between_pages = {});
 
   void begin(Centroids centroids, Goal goal);
+  void forget_centroids() { pages_.forget(); }
 
   /// Returns where on the device the labels will be.
   const std::int32_t* nearest(const Chunk& chunk);

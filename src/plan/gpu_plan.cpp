@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "src/core/centroid_groups.hpp"
 #include "src/plan/gpu_workspace.hpp"
 
 namespace tilemeans::detail {
@@ -160,6 +161,7 @@ class Ladder {
   GpuPlan shaped(std::int64_t chunk, std::int64_t page, std::int64_t host_budget) const {
     GpuPlan plan{.method = method_, .chunk_rows = chunk, .page_centroids = page};
     plan.bound_scale = tuning_.bound_scale;
+    plan.orders_centroids = method_ == GpuMethod::boxes && page == whole_page_;
     if (job_.place == RowPlace::device_view && job_.plain_view) plan.supply = RowSupply::in_place;
     const std::int64_t staging = std::clamp(host_budget / 8, smallest_staging_bytes, 8 * mib);
     plan.staging_rows = std::clamp<std::int64_t>(staging / staged_row_bytes(job_), 1, chunk);
@@ -192,6 +194,7 @@ class Ladder {
     plan.keeps_history = prunes && extras < Extras::no_history;
     plan.keeps_prepared = method_ != GpuMethod::direct && extras < Extras::no_prepared;
     plan.keeps_bounds = prunes && is_screen(method_) && extras == Extras::all;
+    if (plan.keeps_bounds) plan.orders_centroids = true;
   }
 
   std::optional<GpuPlan> within_budgets(GpuPlan plan, Rung rung) const {
@@ -212,6 +215,7 @@ class Ladder {
   GpuPlan summarised(GpuPlan plan, Rung rung) const {
     const std::int64_t host_bytes =
         bytes_of<GpuTransferBuffers>(job_, plan) + bytes_of<GpuHostTables>(job_, plan) +
+        (plan.orders_centroids ? grouping_bytes(plan.page_centroids, job_.features) : 0) +
         (holds_host_labels(plan) ? saturating_product(job_.rows, 4) : 0);
     plan.summary = {
         .device = Device::cuda(spec_.ordinal),

@@ -73,7 +73,8 @@ struct GpuPlan {
   bool keeps_history = false;    ///< Each row's last label and a bound on its distance.
   bool keeps_bounds = false;     ///< A lower bound for each row and group.
 
-  bool spills_labels = false;  ///< Without row state: whether the labels are on disk.
+  bool orders_centroids = false;  ///< Whether neighbours are put in the same group or box.
+  bool spills_labels = false;     ///< Without row state: whether the labels are on disk.
   double bound_scale = 1;
 };
 
