@@ -4,6 +4,7 @@
 
 #include <tilemeans/error.hpp>
 
+#include "src/core/float_modes.hpp"
 #include "src/io/dataset_state.hpp"
 #include "src/io/failures.hpp"
 #include "src/io/text.hpp"
@@ -40,6 +41,7 @@ class StoredRows final : public RowSource {
       stores_.values.read(first_row * row_bytes, count * row_bytes, values);
       return;
     }
+    const tilemeans::detail::DefaultFloatModes modes;
     for (std::int64_t done = 0; done < count;) {
       const std::int64_t row = first_row + done;
       const ArrayShard& shard =
@@ -110,6 +112,7 @@ void check_options(const ReadOptions& options) {
 Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
                      const Expected& expected) {
   return with_typed_errors([&] {
+    const tilemeans::detail::DefaultFloatModes modes;  // The threads that start here inherit them.
     check_options(options);
     auto state = std::make_unique<DatasetState>();
     state->spill_directory = options.spill_directory;

@@ -22,7 +22,7 @@ for target in "${targets[@]}"; do
     npy | vectors)
       sources=(tests/fuzz/arrays.cpp src/io/{bytes,strip,text}.cpp src/io/arrays/{decoder,layout}.cpp) ;;
     model)
-      sources=(tests/fuzz/model.cpp src/core/names.cpp src/system/atomic_file.cpp
+      sources=(tests/fuzz/model.cpp src/core/names.cpp src/system/{atomic_file,kernel_text}.cpp
         src/model/{crc32,model,model_file,safetensors,safetensors_header}.cpp) ;;
     *) echo "no such target: $target" >&2 && exit 2 ;;
   esac

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfenv>
 #include <random>
 
 #include "tests/io/files.hpp"
@@ -187,7 +188,9 @@ TEST_F(Csv, NumbersAreRoundedCorrectly) {
     expected.push_back(std::stod(cell));
     text += cell + (i % 100 < 50 ? "\n" : "\r\n");
   }
+  std::fesetround(FE_UPWARD);  // The caller's mode must not matter.
   EXPECT_TRUE(values_of(open("a.csv", text)) == expected);
+  std::fesetround(FE_TONEAREST);
   std::ranges::replace(text, '.', ',');
   EXPECT_TRUE(values_of(open("a.csv", text, {.csv = {.decimal = ','}})) == expected);
 }

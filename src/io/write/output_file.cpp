@@ -7,6 +7,7 @@
 #include <tilemeans/error.hpp>
 #include <tilemeans/io/writers.hpp>
 
+#include "src/core/float_modes.hpp"
 #include "src/io/bytes.hpp"
 #include "src/io/failures.hpp"
 #include "src/io/inputs.hpp"
@@ -99,6 +100,7 @@ OutputState& OutputAccess::take(OutputFile& file) {
 void write_table(Table& table, OutputState& out) {
   if (out.stage != OutputState::Stage::taken)
     throw InvalidArgument(out.name + " is already finished");
+  const tilemeans::detail::DefaultFloatModes modes;
   with_typed_errors([&] {
     if (out.format == OutputFormat::parquet) {
       write_parquet(table, out);
