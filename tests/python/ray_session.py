@@ -84,6 +84,6 @@ if __name__ == "__main__":
         )
         check_tune()
         check_train()
-        runpy.run_path("example.py")
+        runpy.run_path("example.py", run_name="__main__")
         ray.shutdown()
     Path("finished").touch()
