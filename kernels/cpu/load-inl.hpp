@@ -1,4 +1,4 @@
-// Loads that widen rows to float64, once per instruction set.
+// Small helpers that the CPU kernels share, once per instruction set.
 
 #if defined(TILEMEANS_LOAD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEMEANS_LOAD_INL
@@ -39,6 +39,14 @@ HWY_INLINE hn::Vec<Doubles> load_wide(const Row* values, std::int64_t count) {
   } else {
     return hn::PromoteTo(Doubles(), hn::LoadN(tag, values, count));
   }
+}
+
+/// A bit for each of at most 16 lanes.
+template <class Tag>
+HWY_INLINE std::uint64_t mask_bits(Tag tag, hn::Mask<Tag> mask) {
+  std::uint8_t bytes[8] = {};
+  hn::StoreMaskBits(tag, mask, bytes);
+  return bytes[0] | std::uint64_t{bytes[1]} << 8;
 }
 
 }  // namespace tilemeans::detail::HWY_NAMESPACE

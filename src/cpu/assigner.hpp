@@ -38,4 +38,10 @@ class Assigner {
 
 std::unique_ptr<Assigner> make_exact_assigner(const BackendContext& context);
 
+// These cut their buffers from `arena`.
+std::unique_ptr<Assigner> make_screen_assigner(const BackendContext& context, const Job& job,
+                                               const CpuPlan& plan, Arena& arena);
+std::unique_ptr<Assigner> make_box_assigner(const BackendContext& context, const Job& job,
+                                            const CpuPlan& plan, Arena& arena);
+
 }  // namespace tilemeans::detail

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
-#include "kernels/cpu/row_kernels.hpp"
-#include "src/core/centroids.hpp"
-#include "src/core/host_memory.hpp"
-#include "src/core/rows.hpp"
+#include "src/cpu/block_screen.hpp"
 
 namespace tilemeans::detail {
 
@@ -14,24 +12,22 @@ class CpuBatchLabeller {
  public:
   static constexpr std::int64_t block_rows = 64;
 
-  CpuBatchLabeller(Centroids centroids, HostMemory&) : centroids_(centroids) {}
+  CpuBatchLabeller(Centroids centroids, HostMemory& memory);
 
-  static std::int64_t bytes(std::int64_t, std::int64_t) { return 0; }
+  /// What the constructor allocates.
+  static std::int64_t bytes(std::int64_t k, std::int64_t features);
 
-  void label(const RowBlock& block, DataType type, std::int32_t* labels) {
-    const auto distance = row_kernels(type).distance;
-    for (std::int64_t i = 0; i < block.count; ++i) {
-      double least = 0;
-      for (std::int32_t c = 0; c < centroids_.count; ++c) {
-        const double d = distance(block.row(i, centroids_.features * size_of(type)), centroids_[c],
-                                  centroids_.features);
-        if (c == 0 || d < least) least = d, labels[i] = c;
-      }
-    }
-  }
+  /// Labels at most `block_rows` rows of a compute type.
+  void label(const RowBlock& block, DataType type, std::int32_t* labels);
 
  private:
-  Centroids centroids_;
+  HostArray<std::byte> workspace_;
+  Arena arena_;
+  SharedScreenBuffers shared_;
+  ScreenBuffers buffers_;
+  Screen screen_;
+  ScreenedCentroids centroids_;
+  std::function<void(std::int64_t)> never_interrupted_ = [](std::int64_t) {};
 };
 
 }  // namespace tilemeans::detail

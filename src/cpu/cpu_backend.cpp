@@ -23,7 +23,11 @@ class CpuBackend final : public Backend {
         arena_(workspace_.data()),
         shared_(arena_, job, plan) {
     for (int worker = 0; worker < plan.workers; ++worker) workers_.emplace_back(arena_, job, plan);
-    assigner_ = make_exact_assigner(context_);
+    switch (plan.method) {
+      case CpuMethod::exact: assigner_ = make_exact_assigner(context_); break;
+      case CpuMethod::screen: assigner_ = make_screen_assigner(context_, job, plan, arena_); break;
+      case CpuMethod::boxes: assigner_ = make_box_assigner(context_, job, plan, arena_); break;
+    }
   }
 
   AssignmentCounts sum_clusters(Centroids centroids, const ClusterSums& sums) override {

@@ -27,6 +27,8 @@ class alignas(64) SumWriter {
   SumWriter(const ClusterSums& sums, DataType type, bool incremental, Limb* private_sums,
             SumLocks* locks);
 
+  bool incremental() const { return incremental_; }
+
   /// Whether the sums are still missing this row's place in cluster `now`.
   bool needs(std::int32_t before, std::int32_t now) const { return !incremental_ || before != now; }
 

@@ -12,7 +12,17 @@ namespace {
 
 constexpr std::int64_t mebibyte = 1 << 20;
 
-CpuMethod choose_method(const Job&, const Tuning&) { return CpuMethod::exact; }
+CpuMethod choose_method(const Job& job, const Tuning& tuning) {
+  const bool few_features = job.features <= most_leaf_features;
+  if (job.task == Task::transform || tuning.method == "exact") return CpuMethod::exact;
+  if (tuning.method == "screen" || tuning.method == "int8" || tuning.method == "int16")
+    return CpuMethod::screen;
+  if (tuning.method == "boxes" && few_features) return CpuMethod::boxes;
+  // Rounding or sorting a row costs about as much as four distances, and a fit does it only once.
+  if (job.k <= (job.task == Task::fit ? 1 : 4) || saturating_product(job.rows, job.k) <= 1024)
+    return CpuMethod::exact;
+  return few_features ? CpuMethod::boxes : CpuMethod::screen;
+}
 
 std::int64_t row_bytes(const Job& job) {
   return job.features * size_of(compute_type(job.stored_type));
@@ -32,9 +42,10 @@ std::int64_t best_block_rows(const Job& job, CpuMethod method) {
 }
 
 void set_tiles(const Job& job, CpuPlan& plan, std::int64_t block_rows, int workers) {
-  const std::int64_t multiple = row_multiple(plan.method);
   const std::int64_t rows = std::max<std::int64_t>(job.rows, 1);
-  plan.block_rows = round_up(std::clamp<std::int64_t>(block_rows, 1, rows), multiple);
+  const std::int64_t most = plan.method == CpuMethod::screen ? 1 << 15 : 1 << 20;  // Index widths.
+  plan.block_rows = round_up(std::clamp<std::int64_t>(block_rows, 1, std::min(rows, most)),
+                             row_multiple(plan.method));
   const std::int64_t blocks = ceil_div(rows, plan.block_rows);
   plan.workers = static_cast<int>(std::min<std::int64_t>(workers, blocks));
   const bool small_blocks = plan.block_rows <= 4096 && job.task != Task::transform;

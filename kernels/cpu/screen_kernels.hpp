@@ -1,0 +1,111 @@
+#pragma once
+
+// The integer screen. Rows and centroids are rounded to one grid; with x', c' the grid points,
+//
+//   score = x'.c' - floor(|c'|^2 / 2),   so   |x' - c'|^2 = norm - 2 score + (0 or 1),
+//
+// exactly, in 32-bit integers. All lengths here are in grid steps.
+
+#include <cstdint>
+#include <limits>
+
+#include <tilemeans/input.hpp>
+
+namespace tilemeans::detail {
+
+/// Four 8-bit or two 16-bit coordinates.
+using Word = std::uint32_t;
+
+inline constexpr int strip_centroids = 16;  ///< A strip is words x 16, word after word.
+inline constexpr int panel_centroids = 64;  ///< Scored at once: up to four strips.
+inline constexpr int screen_row_multiple = 32;
+inline constexpr std::int32_t no_score = std::numeric_limits<std::int32_t>::min();
+
+/// Bounds are 16-bit fixed point. A reach of `no_bound + 1` is never pruned.
+using Bound = std::uint16_t;
+inline constexpr Bound no_bound = 65534;
+
+/// Coordinate f of a point is (x[f] - offsets[f]) * scale, clipped and rounded to [-half, half).
+struct Grid {
+  const double* offsets = nullptr;
+  double scale = 1;
+  int half = 0;
+  int bits = 16;
+  std::int64_t features = 0;
+  std::int64_t words = 0;
+};
+
+struct GridPoint {
+  std::int32_t square;  ///< |x'|^2
+  std::int32_t sum;     ///< Of the coordinates.
+  float residual;       ///< How far rounding moved the clipped point, before any allowance.
+  bool clipped;
+};
+
+struct Panel {
+  const Word* words;
+  const std::int32_t* biases;  ///< Where each score starts; `no_score` in unused lanes.
+  int strips;
+  std::int64_t word_count;
+};
+
+/// A row whose best score in a panel reaches its threshold.
+struct alignas(64) Hit {
+  std::int32_t scores[panel_centroids];
+  std::int32_t row;
+  std::int32_t top;
+};
+
+struct Sifted {
+  std::uint64_t kept;  ///< A bit for each lane at or above the threshold.
+  std::int32_t best_of_rest;
+};
+
+/// One group's bounds for a block of rows, and what decides who must look at the group.
+struct GroupCheck {
+  Bound* bounds;
+  const Bound* reach;      ///< Per row: its own centroid is no farther than this.
+  const Bound* own_moved;  ///< Per row: all ones or 0.
+  Bound drift;             ///< The farthest that a member moved.
+  bool all_moved;          ///< Whether scoring the movers scores every member.
+  int rows;
+};
+
+struct RowLists {
+  int whole_group;
+  int movers_only;
+};
+
+/// For one precision and the best instruction set. At 8 bits rows are signed, and centroids are
+/// stored plus 128.
+struct ScreenKernels {
+  GridPoint (*quantize)(const void* point, const Grid& grid, Word* out);
+
+  std::int32_t (*dot)(const Word* row, const Word* centroid, std::int64_t words);
+
+  /// Scores the listed rows. One that reaches its threshold is appended to `hits`; for any other,
+  /// `best` is raised to its top score. Returns the number of hits.
+  int (*score_panel)(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
+                     const std::int32_t* thresholds, std::int32_t* best, Hit* hits);
+
+  Sifted (*sift)(const Hit& hit, int strips, std::int32_t threshold);
+
+  /// least[i] = min(least[i], bounds[i] - drift)
+  void (*take_least)(const Bound* bounds, Bound drift, int rows, Bound* least);
+
+  /// Lists who must score what, and leaves in each bound what it says of the members not scored.
+  /// The lists have room for `screen_row_multiple` entries more than there are rows.
+  RowLists (*list_rows)(const GroupCheck& check, std::uint16_t* whole_group,
+                        std::uint16_t* movers_only);
+
+  /// Lowers bounds to (sqrt(norm - 2 best) - margin - extra_margin) * unit, and resets `best`.
+  void (*lower_bounds)(std::int32_t* best, const std::int32_t* norms, const float* margins,
+                       float extra_margin, float unit, int rows, Bound* bounds);
+};
+
+ScreenKernels screen_kernels(DataType type, int bits);
+
+/// Whether the CPU multiplies 8-bit integers faster than 16-bit ones.
+bool has_byte_dot_product();
+
+}  // namespace tilemeans::detail
