@@ -13,19 +13,10 @@
 #include <tilemeans/tilemeans.hpp>
 
 #include "kernels/cuda/fused_screen.cuh"
-
-#ifdef TILEMEANS_SIMULATED
-#include "tests/sim/control.hpp"
-#endif
+#include "tests/sim/simulated.hpp"
 
 namespace tilemeans {
 namespace {
-
-#ifdef TILEMEANS_SIMULATED
-constexpr bool simulated = true;
-#else
-constexpr bool simulated = false;
-#endif
 
 int gpu_count() {
   int count = 0;

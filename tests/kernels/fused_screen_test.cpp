@@ -12,19 +12,10 @@
 #include <vector>
 
 #include "kernels/cuda/fused_screen.cuh"
-
-#ifdef TILEMEANS_SIMULATED
-#include "tests/sim/control.hpp"
-#endif
+#include "tests/sim/simulated.hpp"
 
 namespace tilemeans::detail {
 namespace {
-
-#ifdef TILEMEANS_SIMULATED
-constexpr bool simulated = true;
-#else
-constexpr bool simulated = false;
-#endif
 
 void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));

@@ -8,6 +8,7 @@
 #include <cfenv>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/warp/warp_reduce.cuh>
+#include <iostream>
 #include <thread>
 
 #include "kernels/cuda/ptx.cuh"
@@ -301,6 +302,20 @@ TEST_F(SimulatedDevice, MatrixProductsTruncateAsTensorCoresDo) {
     EXPECT_EQ(multiply(16), CUBLAS_STATUS_SUCCESS);
     EXPECT_EQ((-download(c, 1)[0] - 1) * 0x1p23F, places) << capability;
   }
+}
+
+[[noreturn]] void print_first_machine(const char* memory) {
+  setenv("SIM_DEVICE_MEMORY", memory, 1);
+  setenv("SIM_FAIL_ALLOCATION", "2", 1);
+  setenv("SIM_FAULT_AT_LAUNCH", "3", 1);
+  const Machine first = machine();
+  std::cerr << first.memory_bytes << ' ' << first.fail_allocation << ' ' << first.fault_at_launch;
+  std::abort();
+}
+
+TEST(SimulatedMachine, IsFirstShapedByTheEnvironment) {
+  EXPECT_CAUGHT(print_first_machine("5000000000"), "5000000000 2 3");
+  EXPECT_CAUGHT(print_first_machine("5GB"), "must be a whole number");
 }
 
 TEST(SimulatedNumbers, Float16RoundsToNearestEven) {
