@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <stop_token>
@@ -56,7 +55,8 @@ class StoreWindow {
   template <class T>
   T at(std::int64_t index) {
     T value;
-    std::memcpy(&value, view(index * std::int64_t{sizeof(T)}, sizeof(T)).data(), sizeof(T));
+    view(index * std::int64_t{sizeof(T)}, sizeof(T))
+        .copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
 

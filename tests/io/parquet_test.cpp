@@ -103,6 +103,20 @@ TEST_F(Parquet, KeptColumnsKeepTheirValuesThroughAParquetOutput) {
   EXPECT_TRUE(refuses("a.parquet", file, {"'s' holds text"}, {.columns = {"s"}}));
 }
 
+TEST_F(Parquet, LongKeptTextFromADictionaryStaysWithinTheBudget) {
+  std::string texts = "[";
+  std::string numbers = "[";
+  for (int row = 0; row < 1000; ++row) {
+    texts += '"' + std::string(5000, 'z') + "\",";
+    numbers += "1,";
+  }
+  texts.back() = numbers.back() = ']';
+  const std::string file =
+      parquet({column("t", arrow::utf8(), texts), column("x", arrow::int8(), numbers)}, 1000);
+  const io::Dataset data = open("a.parquet", file, {.keep = {"t"}, .host_memory = 2 * mebibyte});
+  EXPECT_LE(data.summary().peak_bytes, 2 * mebibyte);
+}
+
 TEST_F(Parquet, DamageIsAnErrorAndNeverACrash) {
   const std::string file = parquet({column("x", arrow::float64(), "[1.5, 2.5, 3.5]"),
                                     column("e", arrow::list(arrow::int32()), "[[1], [2], [3]]")});

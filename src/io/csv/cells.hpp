@@ -29,7 +29,7 @@ inline bool parse_plain(std::string_view text, char decimal, double& value) {
     }
   }
   if (decimal != '.') return false;
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc{} && stop == end;
 }
 

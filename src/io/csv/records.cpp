@@ -15,7 +15,8 @@ constexpr std::string_view total_words[] = {"total", "totals", "grand total",
 /// The place just past the quote that closes the one at `open`; npos if there is none.
 std::size_t past_closing_quote(std::string_view text, std::size_t open) {
   for (std::size_t at = open; (at = text.find('"', at + 1)) != npos;) {
-    if (++at == text.size() || text[at] != '"') return at;
+    ++at;
+    if (at == text.size() || text[at] != '"') return at;
   }
   return npos;
 }

@@ -39,6 +39,6 @@ struct CsvTable {
 Dialect sniff_dialect(const Sample& sample, const CsvOptions& options, const std::string& name);
 
 /// Throws `BadInput`, naming the flag that settles it, where the sample is ambiguous.
-CsvTable sniff(Sample sample, const CsvOptions& options, const std::string& name);
+CsvTable sniff(Sample sample, const CsvOptions& given, const std::string& name);
 
 }  // namespace tilemeans::io::detail

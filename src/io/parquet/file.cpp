@@ -120,8 +120,8 @@ class ArrowColumnDecoder final : public ColumnDecoder {
     if (!batch || batch->num_columns() != 1 || batch->column(0)->length() != rows) {
       throw BadInput(damaged_ + ": it has fewer values than the file has rows");
     }
-    array_ = batch->column(0);
-    return storage_of(*array_);
+    array_ = storage_of(batch->column(0));
+    return *array_;
   }
 
   template <class Lists>
@@ -250,9 +250,7 @@ class ArrowParquetFile final : public ParquetFile {
                     std::max(pages.data, pages.dictionary) + (strings ? 5 : 1) * pages.dictionary;
       // Values and their levels, in buffers that double, then Arrow's copy and ours.
       cost.per_row += (strings ? 128 : 48) * schema_.columns[column].width;
-      if (kept)
-        cost.per_row +=
-            4 * std::clamp<std::int64_t>(chunk->total_uncompressed_size() / rows, 64, 16 * mib);
+      if (kept) cost.per_row += 4 * std::max<std::int64_t>(pages.value, 64);
     }
     return cost;
   }
@@ -276,7 +274,7 @@ class ArrowParquetFile final : public ParquetFile {
 
   void describe(const arrow::Field& field, Column& column) {
     column.name = to_utf8(field.name());
-    const arrow::DataType& type = plain_type(*field.type());
+    const arrow::DataType& type = plain_type(field);
     const arrow::DataType& element = is_list(type) ? *type.field(0)->type() : type;
     const std::optional<Scalar> scalar = scalar_of(element);
     column.kept_as = kept_type(type);

@@ -20,7 +20,7 @@ class HeaderCursor {
     at_ += bytes;
   }
 
-  /// Reads a struct, and returns its integer fields 1 to 3.
+  /// Reads a struct. Returns its integer fields 1 to 3, after field 1 of the last struct within it.
   std::array<std::int64_t, 4> read_struct(int depth = 0) {
     enum Type { stop, yes, no, i8, i16, i32, i64, f64, binary, structure = 12 };
     std::array<std::int64_t, 4> integers{};
@@ -29,13 +29,14 @@ class HeaderCursor {
       field = (tag >> 4U) != 0 ? field + (tag >> 4U) : integer() & 0xFFFF;
       const unsigned type = tag & 15U;
       if (type == i16 || type == i32 || type == i64) {
-        integers[field < 4 ? field : 0] = integer();
+        const std::int64_t value = integer();
+        if (field > 0 && field < 4) integers[field] = value;
       } else if (type == i8 || type == f64) {
         skip(type == i8 ? 1 : 8);
       } else if (type == binary) {
         skip(static_cast<std::int64_t>(varint()));
       } else if (type == structure && depth < 8) {
-        read_struct(depth + 1);
+        integers[0] = read_struct(depth + 1)[1];
       } else if (type != yes && type != no) {
         fail();
       }
@@ -88,12 +89,13 @@ PageSizes measure_pages(const RandomAccess& file, std::int64_t offset, std::int6
   HeaderCursor cursor(file, offset, damaged);
   while (cursor.offset() - offset < bytes) {
     check_stop(stop);
-    const auto [unused, type, unpacked, packed] = cursor.read_struct();
+    const auto [values, type, unpacked, packed] = cursor.read_struct();
     if (unpacked < 0 || unpacked > INT32_MAX) cursor.fail();
     cursor.skip(packed);
     sizes.packed = std::max(sizes.packed, packed);
     std::int64_t& largest = type == dictionary_page ? sizes.dictionary : sizes.data;
     largest = std::max(largest, unpacked);
+    if (values > 0) sizes.value = std::max(sizes.value, unpacked / values);
   }
   return sizes;
 }

@@ -14,6 +14,7 @@ struct PageSizes {
   std::int64_t packed = 0;
   std::int64_t data = 0;
   std::int64_t dictionary = 0;
+  std::int64_t value = 0;  ///< The mean within the page where that is largest.
 };
 
 /// Walks the page headers of the chunk at `offset`. Throws `BadInput` starting with `damaged`.

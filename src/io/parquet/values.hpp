@@ -17,7 +17,8 @@
 
 namespace tilemeans::io::detail {
 
-inline const arrow::DataType& plain_type(const arrow::DataType& type) {
+inline const arrow::DataType& plain_type(const arrow::Field& field) {
+  const arrow::DataType& type = *field.type();
   if (type.id() == arrow::Type::EXTENSION) {
     return *static_cast<const arrow::ExtensionType&>(type).storage_type();
   }
@@ -27,9 +28,9 @@ inline const arrow::DataType& plain_type(const arrow::DataType& type) {
   return type;
 }
 
-inline const arrow::Array& storage_of(const arrow::Array& array) {
-  if (array.type_id() != arrow::Type::EXTENSION) return array;
-  return *static_cast<const arrow::ExtensionArray&>(array).storage();
+inline std::shared_ptr<arrow::Array> storage_of(std::shared_ptr<arrow::Array> array) {
+  if (array->type_id() != arrow::Type::EXTENSION) return array;
+  return static_cast<const arrow::ExtensionArray&>(*array).storage();
 }
 
 inline bool is_list(const arrow::DataType& type) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 #include <tilemeans/error.hpp>
 
@@ -67,14 +68,16 @@ class AnswerTable : public Table {
                                                      static_cast<std::int64_t>(column));
     if (bytes < 0) return {.null = true};
     Cell cell{.text = text_.view(offset, bytes)};
-    const char* end = cell.text.data() + bytes;
+    const auto parse = [&cell](auto& value) {
+      std::from_chars(cell.text.data(), cell.text.data() + cell.text.size(), value);
+    };
     const FieldType type = data_.kept[column].type;
     if (type == FieldType::float32 || type == FieldType::float64) {
-      std::from_chars(cell.text.data(), end, cell.real);
+      parse(cell.real);
     } else if (type == FieldType::uint64) {
-      std::from_chars(cell.text.data(), end, reinterpret_cast<std::uint64_t&>(cell.integer));
+      parse(reinterpret_cast<std::uint64_t&>(cell.integer));
     } else if (type != FieldType::text) {
-      std::from_chars(cell.text.data(), end, cell.integer);
+      parse(cell.integer);
     }
     return cell;
   }
