@@ -16,8 +16,8 @@ void check_layout(const MemoryFile& file, const ArrayLayout& layout) {
   require(layout.offset + layout.rows * layout.row_bytes() == file.size(),
           "the layout is the file");
   if (layout.rows == 0) return;
-  std::vector<Piece> all;
-  for (std::int64_t c = 0; c < layout.columns; ++c) all.push_back({.column = c, .feature = c});
+  std::vector<Piece> all(layout.columns);
+  for (std::int64_t c = 0; c < layout.columns; ++c) all[c] = {.column = c, .feature = c};
   const ArrayDecoder whole(layout, all, DataType::float64, "f");
   std::string scratch(whole.scratch_bytes(), '\0');
   std::vector<double> values(layout.rows * layout.columns);
