@@ -246,6 +246,13 @@ void add_report_flag(CLI::App& app, Arguments& to) {
       .path("--report", "FILE.html", "A page of charts that works offline", to.outputs.report);
 }
 
+/// Those of every command that reads data and computes on it.
+void add_running_flags(CLI::App& app, Arguments& to, Command command) {
+  add_reading_flags(app, to, command != Command::predict);
+  add_machine_flags(app, to);
+  add_watching_flags(app, to, command);
+}
+
 void declare_fit(CLI::App& app, Arguments& to) {
   add_inputs(app, to)->required();
   add_clustering_flags(app, to, Command::fit);
@@ -254,9 +261,7 @@ void declare_fit(CLI::App& app, Arguments& to) {
   outputs.path("--centroids", "FILE", "The centroids, in the data's units", to.outputs.centroids);
   outputs.path("--model", "FILE", "The model, for predict (safetensors)", to.outputs.model);
   add_report_flag(app, to);
-  add_reading_flags(app, to, true);
-  add_machine_flags(app, to);
-  add_watching_flags(app, to, Command::fit);
+  add_running_flags(app, to, Command::fit);
 }
 
 void declare_predict(CLI::App& app, Arguments& to) {
@@ -265,18 +270,14 @@ void declare_predict(CLI::App& app, Arguments& to) {
       .path("--model", "FILE", "A model saved by fit (required)", to.model_to_load)
       ->required();
   add_label_flags(app, to);
-  add_reading_flags(app, to, false);
-  add_machine_flags(app, to);
-  add_watching_flags(app, to, Command::predict);
+  add_running_flags(app, to, Command::predict);
 }
 
 void declare_sweep(CLI::App& app, Arguments& to) {
   add_inputs(app, to)->required();
   add_clustering_flags(app, to, Command::sweep);
   add_report_flag(app, to);
-  add_reading_flags(app, to, true);
-  add_machine_flags(app, to);
-  add_watching_flags(app, to, Command::sweep);
+  add_running_flags(app, to, Command::sweep);
 }
 
 void declare_plan(CLI::App& app, Arguments& to) {
