@@ -168,7 +168,7 @@ class CliOnSimulatedGpu : public CliFailure {
 };
 
 TEST_F(CliOnSimulatedGpu, FailedAllocationIsSurvivedOnTheGpu) {
-  const Json json = succeed("SIM_FAIL_ALLOCATION=2 " + fit + " --device cuda --metrics m.jsonl");
+  const Json json = succeed("SIM_FAIL_ALLOCATION=1 " + fit + " --device cuda --metrics m.jsonl");
   EXPECT_EQ(json.text("/device"), "cuda:0");
   EXPECT_EQ(json.text("/fallbacks/0/cause"), "device_out_of_memory");
   EXPECT_TRUE(mentions(read("m.jsonl"), {R"("event":"fallback")"}));
@@ -176,11 +176,11 @@ TEST_F(CliOnSimulatedGpu, FailedAllocationIsSurvivedOnTheGpu) {
 }
 
 TEST_F(CliOnSimulatedGpu, FaultMovesToTheCpuOrExitsWith5) {
-  const Json json = succeed("SIM_FAULT_AT_LAUNCH=40 " + fit + " --device auto");
+  const Json json = succeed("SIM_FAULT_AT_LAUNCH=10 " + fit + " --device auto");
   EXPECT_EQ(json.text("/device"), "cpu");
   EXPECT_EQ(json.text("/fallbacks/0/cause"), "device_fault");
   EXPECT_EQ(read("l.csv"), on_cpu);
-  expect_failure("SIM_FAULT_AT_LAUNCH=40 fit towns.csv -k 6 --device cuda --labels old.csv", 5,
+  expect_failure("SIM_FAULT_AT_LAUNCH=10 fit towns.csv -k 6 --device cuda --labels old.csv", 5,
                  ErrorKind::device_fault, {"GPU"});
 }
 
