@@ -91,7 +91,8 @@ TEST(Quality, SampledSilhouetteHoldsWithMoreClustersThanSampledRows) {
   Labelled data(1500, 1);
   for (std::int32_t row = 0; row < data.rows; ++row) {
     data.labels[row] = row % 300;
-    data.values[row] = 10 * (row % 300) + row / 300;
+    const int member = row / 300;
+    data.values[row] = 10 * data.labels[row] + member;
   }
   const Quality exact = score(data, {.k = 300});
   const Quality sampled = score(data, {.k = 300, .silhouette_rows = 200});

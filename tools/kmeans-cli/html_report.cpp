@@ -83,7 +83,7 @@ std::vector<std::int64_t> top(std::int64_t count, std::int64_t most,
                               const std::function<double(std::int64_t)>& score) {
   std::vector<std::int64_t> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
-  std::ranges::stable_sort(indices, std::greater{}, score);
+  std::ranges::sort(indices, {}, [&](std::int64_t at) { return std::pair(-score(at), at); });
   indices.resize(std::min(count, most));
   std::ranges::sort(indices);
   return indices;
