@@ -70,12 +70,34 @@ void add_gains(const Leaf& leaf, const double* current, const double* weights, d
   }
 }
 
+template <class Row, int features>
+void add_rows(const void* columns, std::uint64_t rows, double sign, LimbFormat format, Limb* sums) {
+  constexpr int vectors = leaf_rows / double_lanes;
+  const Doubles tag;
+  const hn::RebindToUnsigned<Doubles> limbs;
+  for (int f = 0; f < features; ++f) {
+    hn::Vec<Doubles> rest[vectors];
+    for (int v = 0; v < vectors; ++v) {
+      const std::uint8_t bits[8] = {static_cast<std::uint8_t>(rows >> (v * double_lanes))};
+      const auto values =
+          load_wide(static_cast<const Row*>(columns) + f * leaf_rows + v * double_lanes);
+      rest[v] =
+          hn::IfThenElseZero(hn::LoadMaskBits(tag, bits), hn::Mul(values, hn::Set(tag, sign)));
+    }
+    for (int limb = format.limbs - 1; limb >= 0; --limb) {
+      auto total = hn::Zero(limbs);
+      for (auto& values : rest) total = hn::Add(total, cut_piece(values, format, limb));
+      sums[limb * features + f] += hn::ReduceSum(limbs, total);
+    }
+  }
+}
+
 template <class Row, int most = most_leaf_features>
 LeafKernels kernels_for(std::int64_t features) {
   if constexpr (most > 1) {
     if (features < most) return kernels_for<Row, most - 1>(features);
   }
-  return {nearest<Row, most>, add_gains<Row, most>};
+  return {nearest<Row, most>, add_gains<Row, most>, add_rows<Row, most>};
 }
 
 }  // namespace

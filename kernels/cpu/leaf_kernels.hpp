@@ -7,6 +7,8 @@
 
 #include <tilemeans/input.hpp>
 
+#include "kernels/common/limbs.hpp"
+
 namespace tilemeans::detail {
 
 inline constexpr int leaf_rows = 64;
@@ -27,6 +29,10 @@ struct LeafKernels {
   /// Adds each row's `seeding_gain` to gains[candidate].
   void (*add_gains)(const Leaf& leaf, const double* current, const double* weights, double unit,
                     std::uint64_t* gains);
+
+  /// `RowKernels::add_row` for each row whose bit is set. The format must be `in_normal_range`.
+  void (*add_rows)(const void* columns, std::uint64_t rows, double sign, LimbFormat format,
+                   Limb* sums);
 };
 
 LeafKernels leaf_kernels(DataType type, std::int64_t features);

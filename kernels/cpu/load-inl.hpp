@@ -12,6 +12,8 @@
 
 #include <hwy/highway.h>
 
+#include "kernels/common/limbs.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tilemeans::detail::HWY_NAMESPACE {
 
@@ -39,6 +41,17 @@ HWY_INLINE hn::Vec<Doubles> load_wide(const Row* values, std::int64_t count) {
   } else {
     return hn::PromoteTo(Doubles(), hn::LoadN(tag, values, count));
   }
+}
+
+/// Takes a limb's piece off `rest`, which holds nothing above it. Going from the top limb down,
+/// every operation is exact and the pieces are those of `split_value`.
+HWY_INLINE auto cut_piece(hn::Vec<Doubles>& rest, LimbFormat format, int limb) {
+  const Doubles tag;
+  const int exponent = format.lowest + limb * format.bits;
+  const auto piece = hn::Trunc(hn::Mul(rest, hn::Set(tag, power_of_two(-exponent))));
+  rest = hn::Sub(rest, hn::Mul(piece, hn::Set(tag, power_of_two(exponent))));
+  return hn::BitCast(hn::RebindToUnsigned<Doubles>(),
+                     hn::ConvertInRangeTo(hn::RebindToSigned<Doubles>(), piece));
 }
 
 /// A bit for each of at most 16 lanes.

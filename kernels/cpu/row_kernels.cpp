@@ -64,13 +64,11 @@ double distance(const void* values, const double* centroid, std::int64_t feature
   return fold_lanes(tag, sums[0]);
 }
 
-// Cuts each value from the top limb down: piece = trunc(rest / unit), rest -= piece * unit. Every
-// operation is exact, and the pieces are those of `split_value`.
 template <class Row>
 void add_row(const void* values, std::int64_t features, double sign, LimbFormat format,
              Limb* sums) {
   const Row* row = static_cast<const Row*>(values);
-  if (format.lowest < -1000 || format.lowest + format.limbs * format.bits > 1000) {
+  if (!in_normal_range(format)) {
     for (std::int64_t f = 0; f < features; ++f) {
       split_value(sign * row[f], format,
                   [&](int limb, Limb piece) { sums[limb * features + f] += piece; });
@@ -84,12 +82,8 @@ void add_row(const void* values, std::int64_t features, double sign, LimbFormat 
   for (; f + double_lanes <= features; f += double_lanes) {
     auto rest = hn::Mul(load_wide(row + f), hn::Set(tag, sign));
     for (int limb = format.limbs - 1; limb >= 0; --limb) {
-      const int exponent = format.lowest + limb * format.bits;
-      const auto piece = hn::Trunc(hn::Mul(rest, hn::Set(tag, power_of_two(-exponent))));
-      rest = hn::Sub(rest, hn::Mul(piece, hn::Set(tag, power_of_two(exponent))));
-      const auto whole = hn::ConvertInRangeTo(hn::RebindToSigned<Doubles>(), piece);
       auto* sum = reinterpret_cast<std::uint64_t*>(sums + limb * features + f);
-      hn::StoreU(hn::Add(hn::LoadU(limbs, sum), hn::BitCast(limbs, whole)), limbs, sum);
+      hn::StoreU(hn::Add(hn::LoadU(limbs, sum), cut_piece(rest, format, limb)), limbs, sum);
     }
   }
   for (; f < features; ++f) {

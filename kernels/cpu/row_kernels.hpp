@@ -8,6 +8,12 @@
 
 namespace tilemeans::detail {
 
+/// Whether every limb's unit and its inverse are normal numbers, as cutting in floating point
+/// needs.
+constexpr bool in_normal_range(LimbFormat format) {
+  return format.lowest >= -1000 && format.lowest + format.limbs * format.bits <= 1000;
+}
+
 struct ValueSurvey {
   double smallest_bit;  ///< The least set bit of any value; +infinity if all are 0.
   bool finite;

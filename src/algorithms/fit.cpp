@@ -39,7 +39,7 @@ class Fit {
         call_(input, options.execution, tuning, options.callbacks),
         scanned_(call_, options),
         job_(scanned_.job),
-        ladder_(call_, scanned_.facts, job_, fit_needs(job_, options)),
+        ladder_(call_, scanned_.facts, job_, fit_needs(call_.rows, job_, options)),
         spread_(call_, options, scanned_.facts),
         checkpointer_(call_, options, scanned_.description),
         workspace_(with_retries(

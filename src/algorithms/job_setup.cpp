@@ -101,13 +101,17 @@ std::int64_t fit_result_bytes(const Job& job, const Options& options) {
   return 8 * job.k * (job.features + 1) + (stores_labels(options) ? 4 * job.rows : 0);
 }
 
-CallNeeds fit_needs(const Job& job, const Options& options) {
-  const std::int64_t state = std::max(scan_state_bytes(job.features),
-                                      statistics_state_bytes(job.features, job.sums.values));
-  return {.held = column_bytes(job.features) + fit_buffer_bytes(job, options) +
-                  fit_result_bytes(job, options),
-          .scanning = column_bytes(job.features) +
-                      HostPass::minimum_bytes(job.scratch_bytes_per_row, state)};
+CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held,
+                     std::int64_t state_bytes) {
+  const std::int64_t columns = column_bytes(job.features);
+  return {columns + held, columns + HostPass::minimum_bytes(job.scratch_bytes_per_row, state_bytes),
+          columns + HostPass::most_bytes(rows, job.threads, state_bytes)};
+}
+
+CallNeeds fit_needs(const Rows& rows, const Job& job, const Options& options) {
+  return call_needs(rows, job, fit_buffer_bytes(job, options) + fit_result_bytes(job, options),
+                    std::max(scan_state_bytes(job.features),
+                             statistics_state_bytes(job.features, job.sums.values)));
 }
 
 void read_centroids(const Input& input, DataType type, double largest, std::span<double> out) {

@@ -31,7 +31,9 @@ struct FitBuffers {
 std::int64_t column_bytes(std::int64_t features);
 std::int64_t fit_buffer_bytes(const Job& job, const Options& options);
 std::int64_t fit_result_bytes(const Job& job, const Options& options);
-CallNeeds fit_needs(const Job& job, const Options& options);
+/// For a call that holds `held` bytes, and whose first passes need `state_bytes` per worker.
+CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held, std::int64_t state_bytes);
+CallNeeds fit_needs(const Rows& rows, const Job& job, const Options& options);
 
 int restart_count(const Options& options);
 inline bool stores_labels(const Options& options) { return options.labels && !options.label_sink; }

@@ -47,7 +47,7 @@ Plan plan_shape(const Shape& shape, const Options& options) {
       .minimum = {}, .maximum = {}, .sums = assumed_sums(shape, options.standardize)};
   Job job = describe_fit(call.rows, options, facts.sums, call.pool.threads());
   job.weighted = shape.weighted;
-  const CallNeeds needs = fit_needs(job, options);
+  const CallNeeds needs = fit_needs(call.rows, job, options);
   const Execution& execution = options.execution;
   if (execution.device.kind != Device::Kind::cuda || execution.device_memory == 0) {
     return Ladder(call, facts, job, needs).plan();
@@ -68,7 +68,8 @@ Plan plan_fit(const Input& input, const Options& options) {
     detail::Call call(input, options.execution, tuning);
     const detail::ScannedRows scanned(call, options);
     return Plan(
-        detail::Ladder(call, scanned.facts, scanned.job, fit_needs(scanned.job, options)).plan());
+        detail::Ladder(call, scanned.facts, scanned.job, fit_needs(call.rows, scanned.job, options))
+            .plan());
   });
 }
 

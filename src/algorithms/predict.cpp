@@ -23,15 +23,12 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
     Call call(input, execution, tuning);
     if (call.rows.count() == 0) return call.report();
     call.rows.set_scaling(scaling_of(data));
-    const std::int64_t columns = column_bytes(data.features);
-    call.memory.counter().add(columns);
+    call.memory.counter().add(column_bytes(data.features));
     const RowFacts facts = scan_rows(call.host_pass(), data.columns);
 
     const Job job = describe_job(task, call.rows, data.k, call.pool.threads());
-    const CallNeeds needs{
-        .held = columns + ScaledModel::bytes(data) + output_bytes,
-        .scanning = columns + HostPass::minimum_bytes(job.scratch_bytes_per_row,
-                                                      scan_state_bytes(job.features))};
+    const CallNeeds needs = call_needs(call.rows, job, ScaledModel::bytes(data) + output_bytes,
+                                       scan_state_bytes(job.features));
     Ladder ladder(call, facts, job, needs);
     const ScaledModel scaled(data, call.memory,
                              largest_safe_value(data.features, facts.largest_weight));

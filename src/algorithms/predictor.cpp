@@ -80,7 +80,8 @@ class Predictor::Impl {
     gpu_ = open_gpu(execution.device.ordinal, nullptr, execution.device_resource, device_bytes_);
     const std::int64_t budget =
         execution.device_memory > 0 ? execution.device_memory : gpu_->usable_bytes();
-    labeller_ = gpu_->start_labeller(scaled_.centroids(), scaling_of(data_), memory_, budget);
+    labeller_ = gpu_->start_labeller(scaled_.centroids(), scaling_of(data_), memory_, budget,
+                                     host_budget(execution) - memory_.counter().held());
   }
 
   bool on_gpu(const AnyView& batch, DeviceLabels labels, bool labels_on_device) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <optional>
 
 namespace tilemeans::detail {
 namespace {
@@ -115,13 +114,13 @@ double long_quotient(LimbView numerator, LimbView denominator, DataType type) {
   return negative ? 0.0 - magnitude : magnitude;
 }
 
-/// The sum after at most one rounding (none for a single limb), if that is cheap to get.
-std::optional<double> short_sum(LimbView sum) {
-  if (sum.format.limbs > 2 || std::abs(sum.format.lowest) > 300) return std::nullopt;
+/// The sum after at most one rounding (none for a single limb), or NaN if that is not cheap to get.
+inline double short_sum(LimbView sum) {
+  if (sum.format.limbs > 2 || std::abs(sum.format.lowest) > 300) return NAN;
   double value = 0;
   for (int i = 0; i < sum.format.limbs; ++i) {
     const auto limb = static_cast<double>(static_cast<std::int64_t>(sum.limbs[i * sum.stride]));
-    if (std::abs(limb) >= 0x1p53) return std::nullopt;
+    if (std::abs(limb) >= 0x1p53) return NAN;
     value += limb * power_of_two(sum.format.lowest + i * sum.format.bits);
   }
   return value;
@@ -144,10 +143,8 @@ LimbFormat limb_format(BitRange range, std::int64_t terms) {
 }
 
 double rounded_quotient(LimbView numerator, LimbView denominator, DataType type) {
-  const std::optional<double> top = short_sum(numerator);
-  const std::optional<double> bottom = short_sum(denominator);
-  if (top && bottom) {
-    const double quotient = *top / *bottom;
+  const double quotient = short_sum(numerator) / short_sum(denominator);
+  if (!std::isnan(quotient)) {
     if (quotient == 0) return 0;
     if (type == DataType::float32) {
       if (rounds_safely_to_float(quotient)) return static_cast<float>(quotient);
@@ -159,7 +156,7 @@ double rounded_quotient(LimbView numerator, LimbView denominator, DataType type)
 }
 
 double rounded(LimbView sum) {
-  if (const std::optional<double> value = short_sum(sum)) return *value;
+  if (const double value = short_sum(sum); !std::isnan(value)) return value;
   const Limb one = 1;
   return rounded_quotient(sum, {&one}, DataType::float64);
 }

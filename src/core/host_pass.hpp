@@ -24,6 +24,8 @@ class HostPass {
   HostPass(const HostPassContext& context, std::int64_t state_bytes);
 
   static std::int64_t minimum_bytes(std::int64_t scratch_bytes_per_row, std::int64_t state_bytes);
+  /// What a pass takes under an ample budget.
+  static std::int64_t most_bytes(const Rows& rows, int threads, std::int64_t state_bytes);
 
   int workers() const { return workers_; }
   std::byte* state(int worker) const { return buffer_.data() + worker * worker_bytes_; }

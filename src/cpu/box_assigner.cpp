@@ -135,6 +135,32 @@ class BoxAssigner final : public Assigner {
     return own.limits;
   }
 
+  /// Moves the rows of a leaf whose bits are set; many that go the same way go together.
+  void move_rows(SumWriter& sums, std::uint64_t rows, const void* columns, const RowBlock& block,
+                 const std::uint32_t* order, const std::int32_t* before,
+                 const std::int32_t* now) const {
+    while (std::popcount(rows) >= 8 && block.weights == nullptr && sums.can_move_leaf_rows()) {
+      const int first = std::countr_zero(rows);
+      std::uint64_t alike = 0;
+      for (std::uint64_t left = rows; left != 0; left &= left - 1) {
+        const int i = std::countr_zero(left);
+        alike |= std::uint64_t{((before[i] ^ before[first]) | (now[i] ^ now[first])) == 0} << i;
+      }
+      sums.move_leaf_rows(kernels_, columns, alike, before[first], now[first]);
+      rows &= ~alike;
+      if (std::popcount(alike) == 1) break;
+    }
+    with_compute_type(type_, [&]<class Row>(Row) {
+      for (; rows != 0; rows &= rows - 1) {
+        const int i = std::countr_zero(rows);
+        std::array<Row, most_leaf_features> row;
+        for (int f = 0; f < job_.features; ++f)
+          row[f] = static_cast<const Row*>(columns)[f * leaf_rows + i];
+        sums.move(row.data(), block.weight_pointer(order[i]), before[i], now[i]);
+      }
+    });
+  }
+
   /// Returns how many rows changed cluster.
   int assign_leaf(const RowBlock& block, const SortedRows& sorted, std::int64_t leaf,
                   Candidates candidates, const BlockOutput& output) const {
@@ -153,18 +179,8 @@ class BoxAssigner final : public Assigner {
     for (int i = 0; output.distances != nullptr && i < rows; ++i)
       output.distances[order[i]] = distances[i];
     if (output.sums != nullptr) {
-      with_compute_type(type_, [&]<class Row>(Row) {
-        for (std::uint64_t left = output.sums->incremental() ? changed : real; left != 0;
-             left &= left - 1) {
-          const int i = std::countr_zero(left);
-          std::array<Row, most_leaf_features> row;
-          for (int f = 0; f < job_.features; ++f)
-            row[f] = static_cast<const Row*>(columns.columns)[f * leaf_rows + i];
-          output.sums->move(row.data(),
-                            block.weights != nullptr ? block.weights + order[i] : nullptr,
-                            before[i], labels[i]);
-        }
-      });
+      move_rows(*output.sums, output.sums->incremental() ? changed : real, columns.columns, block,
+                order, before, labels.data());
     }
     if (changed != 0) std::ranges::copy(labels, before);
     return std::popcount(changed);

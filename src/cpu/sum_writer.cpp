@@ -1,6 +1,7 @@
 #include "src/cpu/sum_writer.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "src/core/rows.hpp"
 
@@ -18,16 +19,32 @@ SumWriter::SumWriter(const ClusterSums& sums, DataType type, bool incremental, L
     std::fill_n(private_sums_, sums.count * sums.layout.record_limbs(), 0);
 }
 
-void SumWriter::add(std::int32_t cluster, const void* row, const double* weight, double sign) {
-  if (private_sums_ != nullptr) {
-    add_to(private_sums_ + cluster * sums_.layout.record_limbs(), row, weight, sign);
-    return;
-  }
+template <class Change>
+void SumWriter::change_record(std::int32_t cluster, Change change) {
+  if (private_sums_ != nullptr)
+    return change(private_sums_ + cluster * sums_.layout.record_limbs());
   std::unique_lock<std::mutex> lock;
   if (locks_ != nullptr)
     lock = std::unique_lock(locks_->locks[cluster % locks_->locks.size()].mutex);
-  add_to(sums_.record(cluster), row, weight, sign);
+  change(sums_.record(cluster));
   sums_.touched[cluster] = 1;
+}
+
+void SumWriter::add(std::int32_t cluster, const void* row, const double* weight, double sign) {
+  change_record(cluster, [&](Limb* record) { add_to(record, row, weight, sign); });
+}
+
+void SumWriter::move_leaf_rows(const LeafKernels& kernels, const void* columns, std::uint64_t rows,
+                               std::int32_t before, std::int32_t now) {
+  const auto add_all = [&](std::int32_t cluster, int sign) {
+    change_record(cluster, [&](Limb* record) {
+      kernels.add_rows(columns, rows, sign, sums_.layout.values, record);
+      record[sums_.layout.weight_offset()] +=
+          static_cast<Limb>(std::int64_t{sign} * std::popcount(rows));
+    });
+  };
+  if (incremental_) add_all(before, -1);
+  add_all(now, 1);
 }
 
 void SumWriter::add_to(Limb* record, const void* row, const double* weight, double sign) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "kernels/cpu/leaf_kernels.hpp"
 #include "kernels/cpu/row_kernels.hpp"
 #include "src/core/cluster_sums.hpp"
 
@@ -38,11 +39,19 @@ class alignas(64) SumWriter {
     add(now, row, weight, 1);
   }
 
+  bool can_move_leaf_rows() const { return in_normal_range(sums_.layout.values); }
+
+  /// `move` for the unweighted rows of a leaf whose bits are set.
+  void move_leaf_rows(const LeafKernels& kernels, const void* columns, std::uint64_t rows,
+                      std::int32_t before, std::int32_t now);
+
   /// Called for one worker at a time, after the pass.
   void flush();
 
  private:
   void add(std::int32_t cluster, const void* row, const double* weight, double sign);
+  template <class Change>
+  void change_record(std::int32_t cluster, Change change);
   void add_to(Limb* record, const void* row, const double* weight, double sign) const;
 
   ClusterSums sums_;

@@ -36,7 +36,8 @@ WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
   Plan& summary = plan.summary;
   summary.peak_host_bytes += needs.held + (plan.seed_distances_on_disk ? 0 : distances);
   summary.minimum_host_bytes += needs.held + (few ? distances : 0);
-  summary.peak_host_bytes = std::max(summary.peak_host_bytes, needs.scanning);
+  summary.peak_host_bytes = std::max(
+      {summary.peak_host_bytes, needs.scanning, std::min(needs.scanning_at_most, budgets.host)});
   summary.minimum_host_bytes = std::max(summary.minimum_host_bytes, needs.scanning);
   return plan;
 }

@@ -12,6 +12,7 @@ namespace tilemeans::detail {
 struct CallNeeds {
   std::int64_t held = 0;      ///< Beside the back end: centroids, sums, labels and the like.
   std::int64_t scanning = 0;  ///< The least that the first passes run in; they come before.
+  std::int64_t scanning_at_most = 0;
 };
 
 struct Budgets {

@@ -83,11 +83,13 @@ TEST(HostBudget, EveryRungGivesTheSameBytes) {
       const Result expected = fit(input, on_cpu(options));
       const Plan roomy = expected.report.plan;
       for (std::int64_t spare = roomy.peak_host_bytes - roomy.minimum_host_bytes; spare > 50000;
-           spare = spare * 4 / 7) {
+           spare = spare * 2 / 5) {
         rungs.insert(expect_same_within(input, options, roomy.minimum_host_bytes + spare, expected)
                          .report.plan.rung);
       }
-      expect_same_within(input, options, roomy.minimum_host_bytes, expected);
+      for (const std::int64_t budget : {roomy.peak_host_bytes - 1, roomy.minimum_host_bytes}) {
+        rungs.insert(expect_same_within(input, options, budget, expected).report.plan.rung);
+      }
     }
   }
   EXPECT_EQ(rungs,

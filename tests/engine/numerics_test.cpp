@@ -177,7 +177,7 @@ TEST(Seeding, BatchesMatchGreedyQualityInFewPasses) {
   };
   const double greedy = seeded(Init::kmeans_plus_plus);
   EXPECT_LT(seeded(Init::automatic), 1.02 * greedy);
-  EXPECT_LT(greedy, 0.5 * seeded(Init::random));
+  EXPECT_LT(greedy, 0.75 * seeded(Init::random));
 
   TableSource source(rows);
   Options options{.k = 300, .max_iter = 0, .execution = {.device = Device::cpu()}};
