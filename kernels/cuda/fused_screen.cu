@@ -294,9 +294,13 @@ __global__ void __launch_bounds__(block_threads, 2) fused_screen_kernel(ScreenTa
 template <bool RowsStay>
 cudaError_t launch(const ScreenTask& task, cudaStream_t stream) {
   using Tile = Shape<RowsStay>;
-  const cudaError_t status =
-      cudaFuncSetAttribute(fused_screen_kernel<RowsStay>,
-                           cudaFuncAttributeMaxDynamicSharedMemorySize, Tile::shared_bytes);
+  // Code built for an older card also loads on a newer one, where it would trap.
+  cudaFuncAttributes built{};
+  cudaError_t status = cudaFuncGetAttributes(&built, fused_screen_kernel<RowsStay>);
+  if (status != cudaSuccess) return status;
+  if (built.ptxVersion < 80) return cudaErrorInvalidDeviceFunction;
+  status = cudaFuncSetAttribute(fused_screen_kernel<RowsStay>,
+                                cudaFuncAttributeMaxDynamicSharedMemorySize, Tile::shared_bytes);
   if (status != cudaSuccess) return status;
   cudaLaunchConfig_t config{};
   config.gridDim = ceil_div(task.work.row_count, Tile::rows) * task.work.segment_count;

@@ -128,6 +128,7 @@ void Ladder::replan(ErrorKind cause, const std::string& message) {
 
 void Ladder::step(const std::function<void(Backend&)>& work) {
   bool first_try = true;
+  interruptions_ = 0;
   for (;;) {
     try {
       obey_monitor();
@@ -145,6 +146,7 @@ void Ladder::step(const std::function<void(Backend&)>& work) {
       failures_at_minimum_ = 0;
       return;
     } catch (const Steered&) {
+      ++interruptions_;
       backend_.reset();
     } catch (const OutOfMemory& error) {
       survive(error);
@@ -196,8 +198,9 @@ void Ladder::leave_gpu(const Error& error) {
 void Ladder::poll(std::int64_t rows_done) {
   call_.tick(rows_done);
   if (call_.watcher.pause_requested()) {
-    if (plan_.gpu) throw Steered{};
-    call_.watcher.wait_while_paused();
+    if (!plan_.gpu) call_.watcher.wait_while_paused();
+    // A step that is always cut short would never end, so in time the pause waits for it.
+    if (plan_.gpu && interruptions_ < 3) throw Steered{};
   }
   if (over_monitors_budget()) throw Steered{};
 }

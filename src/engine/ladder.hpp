@@ -84,6 +84,7 @@ class Ladder {
   // What failures have taught. Climbing forgets the ceilings.
   Budgets ceilings_;
   int failures_at_minimum_ = 0;
+  int interruptions_ = 0;  ///< Of the current step.
   bool gpu_is_full_ = false;
   std::int64_t steps_ = 0;
   std::int64_t patience_ = 2;

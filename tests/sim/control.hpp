@@ -49,6 +49,7 @@ struct Machine {
   std::int64_t fail_gemm = 0;  ///< The Nth product returns CUBLAS_STATUS_EXECUTION_FAILED.
   bool wrong_gemm = false;     ///< cuBLAS gives wrong numbers, for the probes to find.
   bool wrong_mma = false;      ///< So does mma.sync.
+  int built_for = 90;          ///< The newest architecture that the kernels were compiled for.
   std::int64_t fault_at_launch = 0;
   int fault_error = 700;  ///< cudaErrorIllegalAddress.
 };

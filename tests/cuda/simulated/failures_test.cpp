@@ -179,6 +179,7 @@ TEST_F(GpuFailure, BadAllocOnADeadContextIsAFault) {
 TEST_F(GpuFailure, APathThatFailsItsProbeIsSkippedWithAWarning) {
   const std::vector<std::tuple<sim::Machine, std::string, std::string>> cases{
       {{.wrong_mma = true}, "fused", "self-test"},
+      {{.built_for = 75}, "fused", "invalid device function"},
       {{.compute_capability = 75, .wrong_gemm = true}, "cublas", "self-test"},
       {{.compute_capability = 75, .cublas_missing = true}, "cublas", "cannot be loaded"}};
   for (const auto& [machine, method, reason] : cases) {

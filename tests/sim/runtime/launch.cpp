@@ -74,7 +74,7 @@ using namespace tilemeans::sim;
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   return with_kernel(kernel, [&](int shared_limit) {
     const int capability = state().machine.compute_capability;
-    *attributes = {1024, shared_limit, capability, capability};
+    *attributes = {1024, shared_limit, std::min(capability, state().machine.built_for), capability};
     return cudaSuccess;
   });
 }
