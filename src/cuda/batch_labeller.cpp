@@ -21,7 +21,6 @@ class BatchLabeller final : public GpuBatchLabeller {
         standardizes_(scaling.active()),
         transfer_memory_(host_memory, bytes_of<GpuTransferBuffers>(job_, plan_)),
         table_memory_(host_memory, bytes_of<GpuHostTables>(job_, plan_)),
-        paged_centroids_(host_memory, plan_.page_centroids < job_.k ? job_.k * job_.features : 0),
         device_(sliced<GpuWorkspace>(job_, plan_, session_->memory.data())),
         transfer_(sliced<GpuTransferBuffers>(job_, plan_, transfer_memory_.data())),
         host_(sliced<GpuHostTables>(job_, plan_, table_memory_.data())),
@@ -30,10 +29,6 @@ class BatchLabeller final : public GpuBatchLabeller {
     if (standardizes_) {
       stream_.copy(device_.means, scaling.means.data(), job_.features);
       stream_.copy(device_.scales, scaling.scales.data(), job_.features);
-    }
-    if (!paged_centroids_.empty()) {
-      std::copy_n(centroids.values, paged_centroids_.size(), paged_centroids_.data());
-      centroids.values = paged_centroids_.data();
     }
     search_.begin(centroids, Goal::labels);
     stream_.wait();
@@ -99,7 +94,6 @@ class BatchLabeller final : public GpuBatchLabeller {
   bool standardizes_;
   TransferBuffer transfer_memory_;
   HostArray<std::byte> table_memory_;
-  HostArray<double> paged_centroids_;
   GpuWorkspace device_;
   GpuTransferBuffers transfer_;
   GpuHostTables host_;

@@ -46,6 +46,16 @@ MemoryInfo memory_info(int ordinal) {
   return {static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
 }
 
+void require_room(ErrorKind kind, const std::string& memory, std::int64_t bytes,
+                  std::int64_t budget) {
+  if (bytes <= budget) return;
+  throw OutOfMemory(kind,
+                    "out of " + memory + " memory: a predictor on the GPU needs at least " +
+                        std::to_string(bytes) + " bytes of it, and may use " +
+                        std::to_string(budget),
+                    bytes);
+}
+
 /// A session whose method passed its probe, or else the reason why there is none.
 struct Probed {
   std::unique_ptr<Session> session;
@@ -95,19 +105,16 @@ class CudaGpu final : public Gpu {
 
   std::unique_ptr<GpuBatchLabeller> start_labeller(Centroids centroids, Scaling scaling,
                                                    HostMemory& host_memory,
-                                                   std::int64_t device_budget) override {
+                                                   std::int64_t device_budget,
+                                                   std::int64_t host_budget) override {
     const DeviceScope scope(spec_.ordinal);
     while (true) {
       const PlannedJob planned =
-          plan_gpu_batches(centroids.count, centroids.features, spec_, device_budget);
-      const std::int64_t bytes = planned.plan.summary.peak_device_bytes;
-      if (bytes > device_budget) {
-        throw OutOfMemory(ErrorKind::device_out_of_memory,
-                          "out of memory on GPU " + std::to_string(spec_.ordinal) +
-                              ": a predictor needs at least " + std::to_string(bytes) +
-                              " bytes, and may use " + std::to_string(device_budget),
-                          bytes);
-      }
+          plan_gpu_batches(centroids.count, centroids.features, spec_, device_budget, host_budget);
+      const Plan& plan = planned.plan.summary;
+      const std::int64_t bytes = plan.peak_device_bytes;
+      require_room(ErrorKind::device_out_of_memory, "GPU", bytes, device_budget);
+      require_room(ErrorKind::host_out_of_memory, "host", plan.peak_host_bytes, host_budget);
       Probed probed = open_session(planned.plan.method, bytes);
       if (probed.session) {
         return make_batch_labeller(planned, std::move(probed.session), centroids, scaling,

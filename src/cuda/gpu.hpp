@@ -13,6 +13,7 @@
 #include <tilemeans/devices.hpp>
 #include <tilemeans/execution.hpp>
 
+#include "src/core/arena.hpp"
 #include "src/engine/backend.hpp"
 #include "src/plan/gpu_plan.hpp"
 
@@ -46,10 +47,10 @@ class Gpu {
   virtual std::unique_ptr<Backend> start(const BackendContext& context, const Job& job,
                                          const GpuPlan& plan) = 0;
 
-  /// `centroids` are already scaled. `device_budget` is in bytes.
-  virtual std::unique_ptr<GpuBatchLabeller> start_labeller(Centroids centroids, Scaling scaling,
-                                                           HostMemory& host_memory,
-                                                           std::int64_t device_budget) = 0;
+  /// `centroids` are already scaled, and outlive the labeller. The budgets are in bytes.
+  virtual std::unique_ptr<GpuBatchLabeller> start_labeller(
+      Centroids centroids, Scaling scaling, HostMemory& host_memory, std::int64_t device_budget,
+      std::int64_t host_budget = too_many_bytes) = 0;
 };
 
 /// Opens GPU `ordinal` (-1: the one that holds `device_rows`, or else the current one).

@@ -280,13 +280,13 @@ GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget
 }
 
 PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec& spec,
-                            std::int64_t device_budget) {
+                            std::int64_t device_budget, std::int64_t host_budget) {
   const Job job = batch_job(k, features);
   GpuSpec unsorted = spec;  // Sorting a small batch costs more than it saves.
   unsorted.strike(GpuMethod::boxes);
   const Tuning tuning{
       .row_tile = std::clamp<std::int64_t>(4 * mib / device_row_bytes(job), smallest_tile, 4096)};
-  return {job, plan_gpu(job, unsorted, device_budget, too_many_bytes, tuning)};
+  return {job, plan_gpu(job, unsorted, device_budget, host_budget, tuning)};
 }
 
 PlannedJob plan_gpu_probe(GpuMethod method) {

@@ -89,9 +89,9 @@ struct PlannedJob {
   GpuPlan plan;
 };
 
-/// Labelling batches of any type and length. Like `plan_gpu`, it may exceed the budget.
+/// Labelling batches of any type and length. Like `plan_gpu`, it may exceed the budgets.
 PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec& spec,
-                            std::int64_t device_budget);
+                            std::int64_t device_budget, std::int64_t host_budget);
 
 /// The known-answer probe of `method`. Every plan of that method has room for it.
 PlannedJob plan_gpu_probe(GpuMethod method);

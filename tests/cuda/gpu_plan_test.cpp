@@ -107,6 +107,12 @@ TEST(GpuPlan, AMillionCentroidsAreNotPagedInOneGibibyte) {
   EXPECT_LT(plan.rung, Rung::paged);
 }
 
+TEST(GpuPlan, BatchesKeepToTheHostBudget) {
+  const Plan ample = plan_gpu_batches(1000, 128, {}, gib, gib).plan.summary;
+  ASSERT_GT(ample.peak_host_bytes, mib);
+  EXPECT_LE(plan_gpu_batches(1000, 128, {}, gib, mib).plan.summary.peak_host_bytes, mib);
+}
+
 TEST(GpuPlan, ScoreTilesFitTheCache) {
   const GpuSpec spec{.compute_capability = 75, .l2_bytes = 4 * mib};
   const GpuPlan plan = plan_for(fit_job(10'000'000, 128, 200'000), 14 * gib, spec);
