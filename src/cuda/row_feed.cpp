@@ -111,6 +111,8 @@ Chunk RowFeed::receive(ChunkSpan span, bool with_weights) {
     check_launch(convert_rows({.view = rows_of(*context_.rows.view(), span.first, span.count),
                                .means = scales ? device_.means : nullptr,
                                .scales = scales ? device_.scales : nullptr,
+                               .largest = 0,
+                               .counters = nullptr,
                                .rows = rows_place(span)},
                               work_.get()),
                  "convert_rows");

@@ -192,7 +192,11 @@ void Search::screen_with_cublas(const HalfBits* rows, const SegmentWork& work) {
     for (std::int32_t first = 0; first < listed; first += tile_rows) {
       ScoreTile tile{.products = device_.scores,
                      .rows = std::min(tile_rows, listed - first),
+                     .columns = 0,
                      .biases = device_.biases,
+                     .first_position = segment.first,
+                     .carries = false,
+                     .list = nullptr,
                      .leaders = device_.leaders + std::int64_t{segment.group} * work.row_count};
       const HalfBits* operand = device_.gathered_rows;
       if (listed == work.row_count) {

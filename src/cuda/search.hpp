@@ -13,8 +13,8 @@ namespace tilemeans::detail {
 /// Consecutive rows on the device.
 struct Chunk {
   DeviceRows rows;
-  const double* weights;  ///< Null if every row weighs 1, or the step needs no weights.
-  std::int64_t first;
+  const double* weights = nullptr;  ///< Null if every row weighs 1, or the step needs no weights.
+  std::int64_t first = 0;
 };
 
 enum class Goal {

@@ -9,6 +9,8 @@
 
 #include <tilemeans/fit.hpp>
 
+#include "tests/support/reference.hpp"
+
 namespace tilemeans::gpu_testing {
 
 /// Skips where there is no GPU. On the simulated one it also checks that the test left nothing
@@ -62,7 +64,7 @@ Table<T> blobs(std::int64_t rows, std::int64_t features, std::int64_t blob_count
   return table;
 }
 
-::testing::AssertionResult same_bytes(const Result& found, const Result& expected);
+using testing::same_bytes;
 
 Options on(Device device, Options options);
 

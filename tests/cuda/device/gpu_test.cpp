@@ -1,7 +1,5 @@
 #include "tests/cuda/gpu_test.hpp"
 
-#include <algorithm>
-
 #include "src/cuda/gpu.hpp"
 
 #ifdef TILEMEANS_SIMULATED
@@ -39,16 +37,6 @@ std::vector<std::string> methods_for(std::int64_t features) {
     }
   }
   return names;
-}
-
-::testing::AssertionResult same_bytes(const Result& found, const Result& expected) {
-  if (found.iterations != expected.iterations) return ::testing::AssertionFailure() << "iterations";
-  if (found.labels != expected.labels) return ::testing::AssertionFailure() << "labels";
-  if (found.inertia != expected.inertia) return ::testing::AssertionFailure() << "inertia";
-  if (!std::ranges::equal(found.model.centroids(), expected.model.centroids())) {
-    return ::testing::AssertionFailure() << "centroids";
-  }
-  return ::testing::AssertionSuccess();
 }
 
 Options on(Device device, Options options) {
