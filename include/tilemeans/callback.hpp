@@ -62,6 +62,8 @@ class TILEMEANS_API Callback {
   /// `stop` skips all further iterations and restarts; the fit returns the best model so far.
   virtual Verdict on_iteration(const Iteration& /*iteration*/) { return Verdict::proceed; }
   virtual void on_fallback(const Fallback& /*fallback*/) {}
+  /// Called once for each entry of `Report::warnings`, as it arises.
+  virtual void on_warning(std::string_view /*message*/) {}
   virtual void on_end(const Result& /*result*/) {}
 };
 

@@ -12,11 +12,13 @@ namespace {
 /// Halves a set of centroids again and again by 2-means, at a whole number of groups.
 class Bisector {
  public:
-  Bisector(Centroids centroids, std::int64_t group_size, HostMemory& memory)
+  Bisector(Centroids centroids, std::int64_t group_size, HostMemory& memory,
+           const std::function<void(std::int64_t)>& poll)
       : centroids_(centroids),
         group_size_(group_size),
         keys_(memory, centroids.count),
-        poles_(memory, 2 * centroids.features) {}
+        poles_(memory, 2 * centroids.features),
+        poll_(poll) {}
 
   void split(std::span<std::int32_t> members) {
     const std::int64_t groups = ceil_div<std::int64_t>(std::ssize(members), group_size_);
@@ -25,6 +27,7 @@ class Bisector {
     double* const left = poles_.data();
     double* const right = left + centroids_.features;
     for (int round = 0; round < 4; ++round) {
+      if (poll_) poll_(0);
       set_to_mean(left, members.first(middle));
       set_to_mean(right, members.subspan(middle));
       for (const std::int32_t member : members) {
@@ -53,15 +56,16 @@ class Bisector {
   std::int64_t group_size_;
   HostArray<double> keys_;
   HostArray<double> poles_;
+  const std::function<void(std::int64_t)>& poll_;
   decltype(RowKernels::distance) distance_ = row_kernels(DataType::float64).distance;
 };
 
 }  // namespace
 
 void order_into_groups(Centroids centroids, std::int64_t group_size, std::span<std::int32_t> order,
-                       HostMemory& memory) {
+                       HostMemory& memory, const std::function<void(std::int64_t)>& poll) {
   std::iota(order.begin(), order.end(), 0);
-  Bisector(centroids, group_size, memory).split(order);
+  Bisector(centroids, group_size, memory, poll).split(order);
 }
 
 std::int64_t grouping_bytes(std::int64_t centroids, std::int64_t features) {

@@ -24,7 +24,8 @@ CpuBatchLabeller::CpuBatchLabeller(Centroids centroids, HostMemory& memory)
   guess_extent(centroids, shared_.extent);
   screen_ = Screen(make_grid(shared_.extent, centroids.features, 16), 1);
   ThreadPool this_thread(1);
-  centroids_.reset(screen_, centroids, panel_centroids, false, memory, this_thread);
+  centroids_.reset(screen_, centroids, panel_centroids, false, memory, this_thread,
+                   never_interrupted_);
 }
 
 std::int64_t CpuBatchLabeller::bytes(std::int64_t k, std::int64_t features) {

@@ -44,7 +44,7 @@ class ScreenAssigner final : public Assigner {
       count_at_choice_ = centroids.count;
     }
     centroids_.reset(screen_, centroids, plan_.group_size, tracked, context_.host_memory,
-                     context_.pool);
+                     context_.pool, context_.poll);
     return false;
   }
 

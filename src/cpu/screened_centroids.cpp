@@ -22,14 +22,15 @@ float Screen::at_least(double canonical) const {
 }
 
 void ScreenedCentroids::reset(const Screen& screen, Centroids centroids, std::int64_t size_of_group,
-                              bool tracked, HostMemory& memory, ThreadPool& pool) {
+                              bool tracked, HostMemory& memory, ThreadPool& pool,
+                              const std::function<void(std::int64_t)>& poll) {
   exact = centroids;
   tracked_ = tracked;
   group_size = size_of_group;
   groups = ceil_div(centroids.count, group_size);
   const std::span order(at.order, centroids.count);
   if (tracked) {
-    order_into_groups(centroids, group_size, order, memory);
+    order_into_groups(centroids, group_size, order, memory, poll);
   } else {
     std::iota(order.begin(), order.end(), 0);
   }

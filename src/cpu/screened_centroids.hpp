@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 
 #include "kernels/cpu/screen_kernels.hpp"
 #include "src/core/centroids.hpp"
@@ -52,7 +54,7 @@ class ScreenedCentroids {
   /// Takes centroids that all count as moved. `tracked` ones are grouped by nearness and may be
   /// given to `update` later.
   void reset(const Screen& screen, Centroids centroids, std::int64_t size_of_group, bool tracked,
-             HostMemory& memory, ThreadPool& pool);
+             HostMemory& memory, ThreadPool& pool, const std::function<void(std::int64_t)>& poll);
 
   /// Takes the same centroids' next positions.
   void update(const Screen& screen, Centroids centroids, ThreadPool& pool);

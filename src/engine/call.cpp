@@ -94,6 +94,7 @@ void Call::tell_progress() {
 void Call::warn(const std::string& message) {
   if (std::ranges::find(report_.warnings, message) == report_.warnings.end()) {
     report_.warnings.push_back(message);
+    for_each_callback([&](Callback& callback) { callback.on_warning(message); });
   }
 }
 

@@ -69,7 +69,6 @@ void run_fit(const Arguments& arguments, Console& console) {
     result = fit(workload.data().input(), options);
     return result->report.peak_host_bytes;
   });
-  console.warn(result->report.warnings);
   tables.finish();
 
   const Run run{arguments, workload, console, result->report};
@@ -101,7 +100,6 @@ void run_sweep(const Arguments& arguments, Console& console) {
     result = sweep(workload.data().input(), options, sweeping);
     return result.report.peak_host_bytes;
   });
-  console.warn(result.report.warnings);
 
   const Run run{arguments, workload, console, result.report};
   if (outputs.report() != nullptr) {

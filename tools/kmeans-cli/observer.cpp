@@ -97,6 +97,8 @@ Verdict Observer::on_iteration(const Iteration& iteration) {
   return Verdict::proceed;
 }
 
+void Observer::on_warning(std::string_view message) { console_.warn(std::string(message)); }
+
 void Observer::on_fallback(const Fallback& fallback) {
   const auto place = [](const Plan& plan) {
     return to_string(plan.device) + " " + std::string(to_string(plan.rung));

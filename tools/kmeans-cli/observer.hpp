@@ -33,6 +33,7 @@ class Observer final : public Callback {
   void on_progress(const Progress& progress) override;
   Verdict on_iteration(const Iteration& iteration) override;
   void on_fallback(const Fallback& fallback) override;
+  void on_warning(std::string_view message) override;
 
  private:
   Steering on_sample(ResourceSample sample);
