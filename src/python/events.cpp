@@ -7,7 +7,7 @@
 
 #include <cstddef>
 #include <memory>
-#include <string_view>
+#include <string>
 
 namespace tilemeans::python {
 namespace {
@@ -21,8 +21,9 @@ nb::object make(const char* type, const Fields&... fields) {
 }
 
 /// Messages quote paths and column names, which need not be valid UTF-8.
-nb::object text(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+nb::object text(const std::string& bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()),
+                                        "backslashreplace"));
 }
 
 nb::object to_python(const Plan& plan) {
