@@ -11,6 +11,10 @@ target_link_libraries(tilemeans_test_support PRIVATE Boost::headers)
 function(tilemeans_add_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
+  # Optimising assertions takes longer than running them. These two folders hold hot loops.
+  if(NOT name MATCHES "^(kernels|sim)$")
+    target_compile_options(test_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  endif()
   target_link_libraries(test_${name} PRIVATE tilemeans_test_support ${ARGN})
   gtest_discover_tests(test_${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS ${name} TIMEOUT 600)

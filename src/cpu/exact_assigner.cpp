@@ -58,7 +58,7 @@ class ExactAssigner final : public Assigner {
  private:
   template <class Visit>
   void for_each_distance(const RowBlock& block, std::int64_t i, Visit visit) const {
-    if (i % 64 == 63) context_.poll(0);
+    if (centroids_.count * centroids_.features > 1 << 16) context_.poll(0);
     for (std::int32_t c = 0; c < centroids_.count; ++c) {
       visit(c, distance_(block.row(i, row_bytes_), centroids_[c], centroids_.features));
     }

@@ -20,7 +20,8 @@ std::string two_digits(std::int64_t value) {
 
 std::string grouped(std::int64_t count) {
   std::string digits = std::to_string(count);
-  for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");
+  for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3)
+    digits.insert(at, 1, ',');
   return digits;
 }
 
