@@ -5,7 +5,7 @@
 #include "src/algorithms/seeding.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "kernels/cpu/row_kernels.hpp"
@@ -18,9 +18,9 @@ namespace {
 /// 2 + floor(ln k), as in scikit-learn.
 std::int64_t trials_per_seed(std::int64_t k) {
   std::int64_t trials = 2;
-  for (double power = 2.718281828459045; power <= static_cast<double>(k);
-       power *= 2.718281828459045)
-    ++trials;
+  for (double power = std::numbers::e; power <= static_cast<double>(k); ++trials) {
+    power *= std::numbers::e;
+  }
   return trials;
 }
 

@@ -16,7 +16,7 @@ const double* sample_row(const Rows& rows, const ExtentBuffers& buffers, std::in
   return buffers.sample;
 }
 
-const ExtentBuffers& find_extent(const BackendContext& context, const ExtentBuffers& buffers) {
+ExtentBuffers find_extent(const BackendContext& context, const ExtentBuffers& buffers) {
   const Rows& rows = context.rows;
   const std::int64_t features = rows.features();
   double* const typical = buffers.offsets;  // The median of three rows.

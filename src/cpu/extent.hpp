@@ -16,8 +16,8 @@ const double* sample_row(const Rows& rows, const ExtentBuffers& buffers, std::in
                          std::int64_t count);
 
 /// Sets `low` and `high` to a box around the rows that leaves out far outliers, which would
-/// otherwise take all of a grid's resolution. The box never affects a result.
-const ExtentBuffers& find_extent(const BackendContext& context, const ExtentBuffers& buffers);
+/// otherwise take all of a grid's resolution. The box never affects a result. Returns `buffers`.
+ExtentBuffers find_extent(const BackendContext& context, const ExtentBuffers& buffers);
 
 /// Sets them to a box that rows labelled by these centroids are likely to lie in.
 void guess_extent(Centroids centroids, const ExtentBuffers& buffers);

@@ -6,14 +6,6 @@
 #include "src/system/limits.hpp"
 
 namespace tilemeans::detail {
-namespace {
-
-const Execution& checked(const Execution& execution) {
-  check_execution(execution);
-  return execution;
-}
-
-}  // namespace
 
 void check_execution(const Execution& execution) {
   const auto check = [](const char* name, std::int64_t value) {
@@ -37,14 +29,16 @@ std::int64_t host_budget(const Execution& execution) {
 
 Call::Call(const Input& input, const Execution& how, const Tuning& overrides,
            std::span<Callback* const> callbacks)
-    : execution(checked(how)),
+    : execution(how),
       tuning(overrides),
       rows(input, read_device_rows),
       memory(how.host_resource),
       pool(thread_count(how)),
       watcher(how, memory.counter(), device_bytes),
       callbacks_(callbacks),
-      host_budget_(detail::host_budget(how)) {}
+      host_budget_(detail::host_budget(how)) {
+  check_execution(how);
+}
 
 std::int64_t Call::host_budget() const {
   const std::int64_t lowered = watcher.host_budget();

@@ -30,7 +30,7 @@ Values sorted(Values values) {
 
 class EveryWay : public ::testing::Test {
  protected:
-  static void check(const Table& rows, Options options,
+  static void check(const Table& rows, const Options& options,
                     const std::function<void(const Result&)>& expect) {
     for (const Way& way : every_way()) {
       SCOPED_TRACE(way.name);

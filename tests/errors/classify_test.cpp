@@ -18,8 +18,8 @@ void expect_kind(ErrorKind kind, std::initializer_list<std::string_view> message
 TEST(ClassifyError, DeviceOutOfMemory) {
   expect_kind(ErrorKind::device_out_of_memory,
               {"out of memory",
-               "CUDA error: out of memory\nCUDA kernel errors might be asynchronously reported. "
-               "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.",
+               ("CUDA error: out of memory\nCUDA kernel errors might be asynchronously reported. "
+                "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions."),
                "torch.OutOfMemoryError: CUDA out of memory. Try offloading to pinned host memory",
                "cupy.cuda.memory.OutOfMemoryError",
                "MemoryError: std::bad_alloc: CUDA error at: pool.hpp:62: cudaErrorMemoryAllocation",
@@ -150,7 +150,7 @@ bool found_when_nested(const Inner& inner, const Middle& middle) {
   try {
     try {
       try {
-        throw inner;
+        throw inner;  // NOLINT(bugprone-exception-copy-constructor-throws)
       } catch (...) {
         std::throw_with_nested(middle);
       }

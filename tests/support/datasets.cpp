@@ -24,7 +24,7 @@ Input Table::input() const {
 }
 
 Table Table::first_rows(std::int64_t count) const {
-  return {{values.begin(), values.begin() + count * features}, features, type};
+  return Table({values.begin(), values.begin() + count * features}, features, type);
 }
 
 Table blobs(std::int64_t rows, std::int64_t features, int centres, std::uint64_t seed,
@@ -39,7 +39,7 @@ Table blobs(std::int64_t rows, std::int64_t features, int centres, std::uint64_t
     for (std::int64_t f = 0; f < features; ++f)
       values.push_back(middles[centre * features + f] + uniform() + uniform());
   }
-  return {std::move(values), features, type};
+  return Table(std::move(values), features, type);
 }
 
 Table lattice(int m) {
@@ -47,7 +47,7 @@ Table lattice(int m) {
   for (int i = 0; i < m; ++i) {
     for (int j = 0; j < m; ++j) values.insert(values.end(), {1.0 * i, 1.0 * j});
   }
-  return {std::move(values), 2};
+  return Table(std::move(values), 2);
 }
 
 void TableSource::read(std::int64_t first_row, std::int64_t count, void* values) {

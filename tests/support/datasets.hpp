@@ -14,9 +14,9 @@ namespace tilemeans::testing {
 /// Rows of either compute type, with their values as float64 for the reference.
 class Table {
  public:
-  /// Rounds `values` to `type`.
-  Table(std::vector<double> values, std::int64_t features = 1, DataType type = DataType::float32,
-        std::vector<double> weights = {});
+  /// Rounds the values to their type.
+  explicit Table(std::vector<double> given, std::int64_t width = 1,
+                 DataType of_type = DataType::float32, std::vector<double> row_weights = {});
 
   Input input() const;
   std::int64_t rows() const { return std::ssize(values) / features; }

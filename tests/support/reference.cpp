@@ -106,8 +106,7 @@ ReferenceFit reference_fit(std::span<const double> rows, std::int64_t features, 
       if (weight[i] > 0) members[fit.labels[i]].push_back(i);
       if (weight[i] > 0 && distances[i] > 0) farthest.push_back(i);
     }
-    std::ranges::stable_sort(farthest, std::greater(),
-                             [&](std::int64_t i) { return distances[i]; });
+    std::ranges::sort(farthest, {}, [&](std::int64_t i) { return std::pair(-distances[i], i); });
     auto target = farthest.begin();
     const std::vector<double> before = fit.centroids;
     for (std::int64_t c = 0; c < k; ++c) {
