@@ -128,12 +128,12 @@ TEST_F(CliFailure, AFileLargerThanTheBudgetGivesTheSameBytesWithinThePlan) {
   for (const std::string file : {"big.csv", "big.parquet"}) {
     succeed("generate " + file + " --rows 200000 --features 32 -k 64");
     const std::string job = file + " -k 64 --max-iter 3";
-    const std::string outputs = " --labels labels.npy --model model.safetensors";
-    succeed("fit " + job + outputs);
+    const std::string written = " --labels labels.npy --model model.safetensors";
+    succeed("fit " + job + written);
     const std::string expected = read("labels.npy") + read("model.safetensors");
 
     const Json plan = succeed("plan " + job + " --host-memory 8MiB");
-    const Json tight = succeed("fit " + job + outputs + " --host-memory 8MiB");
+    const Json tight = succeed("fit " + job + written + " --host-memory 8MiB");
     EXPECT_TRUE(read("labels.npy") + read("model.safetensors") == expected) << file;
     EXPECT_LE(tight.integer("/peak_host_bytes"), plan.integer("/peak_host_bytes")) << file;
     EXPECT_LE(plan.integer("/peak_host_bytes"), 8 << 20) << file;
