@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <tilemeans/callback.hpp>
@@ -21,6 +22,14 @@ enum class Init {
   kmeans_plus_plus,  ///< Greedy k-means++, one seed at a time.
   random,            ///< Distinct rows, drawn in proportion to their weights.
 };
+
+enum class Algorithm {
+  lloyd,         ///< Every iteration is a pass over all rows.
+  minibatch,     ///< Centroids move after each batch of rows; an iteration is a pass of batches.
+  hierarchical,  ///< About sqrt(k) coarse clusters, each split in proportion to its weight.
+};
+
+TILEMEANS_API std::string_view to_string(Algorithm algorithm) noexcept;
 
 /// Saves a fit's state, so that a resumed fit ends with the bytes of an uninterrupted one.
 /// A checkpoint is written when either interval has passed, when the fit fails or is cancelled,
@@ -49,6 +58,11 @@ struct Options {
   LabelSink label_sink{};              ///< If set, labels go here instead of into the result.
   std::vector<Callback*> callbacks{};  ///< Not owned.
   Checkpointing checkpoint{};
+  Metric metric = Metric::euclidean;
+  Algorithm algorithm = Algorithm::lloyd;
+  std::int64_t batch_size = 0;  ///< Rows in a mini-batch, roughly; 0 chooses from rows and k.
+  std::int64_t sample = 0;      ///< Train on this many rows, drawn by `seed`; 0 is all of them.
+  bool refine = false;          ///< Afterwards move centroids, while that lowers the inertia.
   Execution execution{};
 };
 
@@ -59,11 +73,20 @@ struct Result {
   int iterations = 0;
   bool converged = false;
   std::vector<std::int64_t> cluster_sizes{};  ///< In rows; empty if the last pass was saved.
+  /// k times the sum of the clusters' squared shares of the rows: 1 if all are the same size. NaN
+  /// if the last pass was saved.
+  double imbalance = 0;
   Report report{};
 };
 
-/// Runs Lloyd's algorithm. The result depends on `input` and `options` alone, and not on
-/// `options.execution`.
+/// The result depends on `input` and `options` alone, and not on `options.execution`.
 TILEMEANS_API Result fit(const Input& input, const Options& options);
+
+/// Moves `model` by one mini-batch, and labels that batch. With no model it first seeds one from
+/// the batch. A model brings its own metric, scaling and column names, and `options.k` may be 0.
+/// `algorithm`, `batch_size`, `n_init`, `max_iter` and `tol` play no part; `sample`, `refine` and
+/// checkpoints are refused.
+TILEMEANS_API Result partial_fit(const Input& batch, const Options& options,
+                                 const std::optional<Model>& model = {});
 
 }  // namespace tilemeans

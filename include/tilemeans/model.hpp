@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <tilemeans/execution.hpp>
@@ -14,6 +15,13 @@
 #include <tilemeans/report.hpp>
 
 namespace tilemeans {
+
+enum class Metric {
+  euclidean,
+  cosine,  ///< The Euclidean distance between rows and centroids scaled to length 1.
+};
+
+TILEMEANS_API std::string_view to_string(Metric metric) noexcept;
 
 /// The answers for consecutive rows, valid during the call that delivers them.
 struct LabelBatch {
@@ -37,7 +45,8 @@ struct ModelAccess;
 class TILEMEANS_API Model {
  public:
   /// A model from centroids found elsewhere, in host memory.
-  static Model from_centroids(const Input& centroids, std::vector<std::string> columns = {});
+  static Model from_centroids(const Input& centroids, std::vector<std::string> columns = {},
+                              Metric metric = Metric::euclidean);
   static Model load(const std::filesystem::path& file);
 
   /// Writes a safetensors file, which appears whole or not at all.
@@ -47,7 +56,8 @@ class TILEMEANS_API Model {
   std::int64_t features() const noexcept;
   /// float32 or float64: the type that holds every centroid exactly.
   DataType data_type() const noexcept;
-  /// k x features, row after row, in the data's own units.
+  Metric metric() const noexcept;
+  /// k x features, row after row, in the data's own units; of length 1 for cosine.
   std::span<const double> centroids() const noexcept;
   /// The features' names; empty if none were given.
   const std::vector<std::string>& columns() const noexcept;

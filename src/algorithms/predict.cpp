@@ -129,7 +129,8 @@ double Model::score(const Input& input, const Execution& execution) const {
   return detail::score(*this, input, execution, {});
 }
 
-Model Model::from_centroids(const Input& centroids, std::vector<std::string> columns) {
+Model Model::from_centroids(const Input& centroids, std::vector<std::string> columns,
+                            Metric metric) {
   return detail::at_api_boundary([&] {
     detail::check_shape(centroids.rows(), centroids.features());
     const Options described{.k = centroids.rows(), .columns = std::move(columns)};
@@ -137,7 +138,8 @@ Model Model::from_centroids(const Input& centroids, std::vector<std::string> col
     detail::ModelData data{.k = described.k,
                            .features = centroids.features(),
                            .type = detail::compute_type(centroids.data_type()),
-                           .columns = described.columns};
+                           .columns = described.columns,
+                           .metric = metric};
     data.centroids.resize(data.k * data.features);
     detail::read_centroids(centroids, data.type, detail::largest_safe_value(data.features),
                            data.centroids);

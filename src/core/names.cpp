@@ -55,6 +55,19 @@ std::string_view to_string(Phase phase) noexcept {
   return "unknown";
 }
 
+std::string_view to_string(Metric metric) noexcept {
+  return metric == Metric::cosine ? "cosine" : "euclidean";
+}
+
+std::string_view to_string(Algorithm algorithm) noexcept {
+  switch (algorithm) {
+    case Algorithm::lloyd: return "lloyd";
+    case Algorithm::minibatch: return "minibatch";
+    case Algorithm::hierarchical: return "hierarchical";
+  }
+  return "unknown";
+}
+
 std::string to_string(Device device) {
   if (device.kind == Device::Kind::automatic) return "auto";
   if (device.kind == Device::Kind::cpu) return "cpu";

@@ -16,6 +16,8 @@ std::unique_ptr<Gpu> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
 
 bool gpu_is_present() noexcept { return false; }
 
+int gpu_count() noexcept { return 0; }
+
 void read_device_rows(const AnyView& /*view*/, std::int64_t /*first*/, std::int64_t /*count*/,
                       void* /*out*/) {
   throw DeviceUnavailable(reason);

@@ -234,6 +234,12 @@ bool gpu_is_present() noexcept {
   }
 }
 
+int gpu_count() noexcept {
+  int count = 0;
+  ignore(cudaGetDeviceCount(&count));
+  return count;
+}
+
 std::vector<DeviceInfo> describe_gpus() {
   std::vector<DeviceInfo> gpus;
   try {

@@ -61,6 +61,9 @@ std::unique_ptr<Gpu> open_gpu(int ordinal, const AnyView* device_rows,
 /// Whether the machine has an NVIDIA GPU at all, usable or not. Cheap, and creates no context.
 bool gpu_is_present() noexcept;
 
+/// The GPUs that this process can see; 0 if CUDA cannot tell.
+int gpu_count() noexcept;
+
 /// A `DeviceRowReader`. It takes no device memory, so that it works on a full card.
 void read_device_rows(const AnyView& view, std::int64_t first, std::int64_t count, void* out);
 

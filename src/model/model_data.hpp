@@ -20,6 +20,9 @@ struct ModelData {
   std::vector<std::string> columns{};
   std::vector<double> means{};  ///< With `scales`, empty unless standardized.
   std::vector<double> scales{};
+  Metric metric = Metric::euclidean;
+  /// Per centroid, the weight of the rows behind it, for `partial_fit`; empty if it is not known.
+  std::vector<double> weights{};
 };
 
 /// A standardized centroid's value in the data's own units, within the range of `type`.

@@ -1,0 +1,36 @@
+#pragma once
+
+// What <tilemeans/mpi.hpp> is built on. It is not part of the API.
+
+#include <cstdint>
+#include <span>
+
+#include <tilemeans/export.hpp>
+#include <tilemeans/fit.hpp>
+
+namespace tilemeans::detail {
+
+/// A process's place among others, and among those on its machine.
+struct Ranks {
+  int rank = 0;
+  int count = 1;
+  int local_rank = 0;
+  int local_count = 1;
+};
+
+enum class Reduction { sum, bit_or, signed_max };
+
+/// The one operation that processes need of each other.
+class TILEMEANS_API Transport {
+ public:
+  virtual ~Transport() = default;
+
+  virtual Ranks ranks() const = 0;
+  /// Combines every rank's words in place; sums wrap. There are at most 2^17 words.
+  virtual void all_reduce(std::span<std::uint64_t> words, Reduction reduction) = 0;
+};
+
+TILEMEANS_API Result fit_together(const Input& own_rows, const Options& options,
+                                  Transport& transport);
+
+}  // namespace tilemeans::detail
