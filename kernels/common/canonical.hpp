@@ -10,18 +10,17 @@ namespace tilemeans::detail {
 
 inline constexpr int canonical_lanes = 16;
 
-/// The squared distance in float64. Lane l adds the squared differences of features l, l + 16, ...
-/// in turn; then lanes 8, 4, 2 and 1 apart are added. SIMD registers and half a warp can both
-/// follow this order, and may leave out a lane that has no feature: adding zero is exact.
-template <class Row>
-TILEMEANS_HOST_DEVICE double canonical_distance(const Row* row, const double* centroid,
-                                                std::int64_t features) {
+/// Lane l adds the squares of terms l, l + 16, ... in turn; then lanes 8, 4, 2 and 1 apart are
+/// added. SIMD registers and half a warp can both follow this order, and may leave out a lane that
+/// has no term: adding zero is exact.
+template <class TermAt>
+TILEMEANS_HOST_DEVICE double canonical_sum_of_squares(std::int64_t count, TermAt term_at) {
   double lanes[canonical_lanes] = {};
-  for (std::int64_t first = 0; first < features; first += canonical_lanes) {
+  for (std::int64_t first = 0; first < count; first += canonical_lanes) {
     for (int lane = 0; lane < canonical_lanes; ++lane) {
-      if (first + lane < features) {
-        const double difference = static_cast<double>(row[first + lane]) - centroid[first + lane];
-        lanes[lane] += difference * difference;
+      if (first + lane < count) {
+        const double term = term_at(first + lane);
+        lanes[lane] += term * term;
       }
     }
   }
@@ -29,6 +28,14 @@ TILEMEANS_HOST_DEVICE double canonical_distance(const Row* row, const double* ce
     for (int lane = 0; lane < apart; ++lane) lanes[lane] += lanes[lane + apart];
   }
   return lanes[0];
+}
+
+/// The squared distance in float64.
+template <class Row>
+TILEMEANS_HOST_DEVICE double canonical_distance(const Row* row, const double* centroid,
+                                                std::int64_t features) {
+  return canonical_sum_of_squares(
+      features, [=](std::int64_t f) { return static_cast<double>(row[f]) - centroid[f]; });
 }
 
 /// Whether (distance, index) beats the best so far. Ties go to the lowest index.

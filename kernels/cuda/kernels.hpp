@@ -30,7 +30,9 @@ struct Conversion {
   AnyView view;
   const double* means;  ///< Both null if the rows are not standardized.
   const double* scales;
-  /// If `counters` is given, NaN and values beyond `largest` are counted there and become 0.
+  bool to_unit_length;
+  /// If `counters` is given, NaN, values beyond `largest` and rows with no direction to scale are
+  /// counted there and become 0.
   double largest;
   PassCounters* counters;
   void* rows;

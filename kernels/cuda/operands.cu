@@ -2,6 +2,7 @@
 
 #include <cuda_fp16.h>
 
+#include "kernels/common/unit_length.hpp"
 #include "kernels/cuda/launch.cuh"
 
 namespace tilemeans::detail {
@@ -34,6 +35,33 @@ __global__ void convert_kernel(Conversion task) {
       value = 0;
     }
     static_cast<Row*>(task.rows)[item] = value;
+  }
+}
+
+/// Half a warp takes a row.
+template <class Row>
+__global__ void unit_length_kernel(Conversion task) {
+  const AnyView& view = task.view;
+  const std::int64_t row = grid_thread() / canonical_lanes;
+  if (row >= view.rows) return;
+  const auto value_of = [&](std::int64_t feature) {
+    return stored_value(view, row * view.row_stride + feature * view.feature_stride);
+  };
+  const UnitScale scale = unit_scale_from([&](double prescale) {
+    double sum = 0;
+    for (std::int64_t f = half_warp_lane(); f < view.features; f += canonical_lanes) {
+      const double term = value_of(f) * prescale;
+      sum += term * term;
+    }
+    return add_canonical_lanes(sum);
+  });
+
+  const bool usable = scale.has_direction();
+  if (!usable && task.counters != nullptr) atomicAdd(&task.counters->values_refused, 1ULL);
+  const bool settled = scale.is_settled<Row>(view.features);
+  for (std::int64_t f = half_warp_lane(); f < view.features; f += canonical_lanes) {
+    const double value = !usable ? 0 : settled ? value_of(f) : scale(value_of(f));
+    static_cast<Row*>(task.rows)[row * view.features + f] = static_cast<Row>(value);
   }
 }
 
@@ -113,9 +141,14 @@ __global__ void gather_kernel(const uint4* rows, const std::int32_t* list, std::
 }  // namespace
 
 cudaError_t convert_rows(const Conversion& task, cudaStream_t stream) {
-  return launch(
-      task.view.type == DataType::float64 ? convert_kernel<double> : convert_kernel<float>,
-      striding_blocks(task.view.rows * task.view.features), block_threads, stream, task);
+  const bool is_double = task.view.type == DataType::float64;
+  if (task.to_unit_length) {
+    return launch(is_double ? unit_length_kernel<double> : unit_length_kernel<float>,
+                  blocks_for(task.view.rows, block_threads / canonical_lanes), block_threads,
+                  stream, task);
+  }
+  return launch(is_double ? convert_kernel<double> : convert_kernel<float>,
+                striding_blocks(task.view.rows * task.view.features), block_threads, stream, task);
 }
 
 cudaError_t round_operands(const Rounding& task, cudaStream_t stream) {

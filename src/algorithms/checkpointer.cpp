@@ -1,67 +1,45 @@
 #include "src/algorithms/checkpointer.hpp"
 
-#include <array>
-#include <charconv>
+#include <algorithm>
 #include <string>
 
-#include <tilemeans/devices.hpp>
-
-#include "src/algorithms/job_setup.hpp"
-#include "src/core/statistics.hpp"
+#include "src/algorithms/fit_identity.hpp"
 #include "src/monitor/nvtx_range.hpp"
 
 namespace tilemeans::detail {
-namespace {
-
-std::string init_name(Call& call, const Options& options) {
-  if (options.initial_centroids) {
-    const Rows given(*options.initial_centroids);
-    return "centroids " + content_digest({given, call.memory, call.pool, 0, [](std::int64_t) {}});
-  }
-  return options.init == Init::automatic ? "auto"
-         : options.init == Init::random  ? "random"
-                                         : "k-means++";
-}
-
-FitIdentity identify(Call& call, const Options& options, const ModelData& description) {
-  std::array<char, 32> tol{};
-  std::to_chars(tol.data(), tol.data() + tol.size() - 1, options.tol);
-  // The digest is of the rows as given, so that standardizing shows only under its own name.
-  const Scaling scaling = call.rows.scaling();
-  call.rows.set_scaling({});
-  const std::string data = content_digest(call.host_pass());
-  call.rows.set_scaling(scaling);
-  return {{"version", version()},
-          {"rows", std::to_string(call.rows.count())},
-          {"features", std::to_string(description.features)},
-          {"dtype", std::string(to_string(description.type))},
-          {"data", data},
-          {"k", std::to_string(options.k)},
-          {"init", init_name(call, options)},
-          {"n_init", std::to_string(restart_count(options))},
-          {"tol", tol.data()},
-          {"seed", std::to_string(options.seed)},
-          {"standardize", options.standardize ? "true" : "false"}};
-}
-
-}  // namespace
 
 Checkpointer::Checkpointer(Call& call, const Options& options, const ModelData& description)
     : call_(call), options_(options) {
   if (options.checkpoint.directory.empty()) return;
-  folder_.emplace(options.checkpoint.directory, identify(call, options, description), description);
+  FitIdentity identity = identify_fit(call, options);
+  if (!call.team.leads()) return;
+  folder_.emplace(options.checkpoint.directory, std::move(identity), description);
   saved_at_ = call.seconds();
 }
 
 bool Checkpointer::resume(FitState& state) {
-  if (!folder_) return false;
+  if (options_.checkpoint.directory.empty()) return false;
+  Team& team = call_.team;
+  if (!team.any(folder_ && load(*folder_, state))) return false;
+  if (team.alone()) return true;
+  std::string numbers = encode_numbers(state);
+  team.broadcast(numbers);
+  decode_numbers(numbers, state);
+  for (const std::span<double> values :
+       {state.centroids, state.weights, state.coarse, state.best_centroids, state.best_weights}) {
+    team.broadcast(values);
+  }
+  return true;
+}
+
+bool Checkpointer::load(CheckpointFolder& folder, FitState& state) {
   const auto warn = [&](const std::string& message) { call_.warn(message); };
   if (!options_.checkpoint.resume) {
-    folder_->start_afresh(warn);
+    folder.start_afresh(warn);
     return false;
   }
   FitState saved = state;
-  if (!folder_->load(saved, warn)) return false;
+  if (!folder.load(saved, warn)) return false;
 
   const int reached =
       std::max({saved.run.iterations, saved.best_run.iterations, saved.cut_short_at});
@@ -79,18 +57,19 @@ bool Checkpointer::resume(FitState& state) {
   return true;
 }
 
-void Checkpointer::step_done(const FitState& state) {
+void Checkpointer::step_done(const FitState& state, bool counts) {
   if (!folder_) return;
-  ++unsaved_steps_;
+  has_news_ = true;
+  if (counts) ++unsaved_steps_;
   const Checkpointing& when = options_.checkpoint;
   const double interval = std::chrono::duration<double>(when.every).count();
-  if (unsaved_steps_ == when.every_iterations ||
+  if ((counts && unsaved_steps_ == when.every_iterations) ||
       (interval > 0 && call_.seconds() - saved_at_ >= interval))
     save(state);
 }
 
 void Checkpointer::save(const FitState& state) {
-  if (unsaved_steps_ > 0) save_again(state);
+  if (has_news_) save_again(state);
 }
 
 void Checkpointer::salvage(const FitState& state) noexcept {
@@ -105,6 +84,7 @@ void Checkpointer::save_again(const FitState& state) {
   if (!folder_) return;
   const NvtxRange range("tilemeans checkpoint");
   folder_->save(state);
+  has_news_ = false;
   unsaved_steps_ = 0;
   saved_at_ = call_.seconds();
 }

@@ -10,7 +10,7 @@
 namespace tilemeans::detail {
 
 /// Decides when a fit's state is saved, and whether a saved one can be taken up. With no
-/// directory it does nothing.
+/// directory it does nothing. Every rank has the same state, and only the first touches files.
 class Checkpointer {
  public:
   /// Reads the rows once, to identify them. `description` is the model without its centroids.
@@ -19,8 +19,9 @@ class Checkpointer {
   /// Fills a fresh `state` from a checkpoint; false if the fit starts from the beginning.
   bool resume(FitState& state);
 
-  /// After each round of seeding and each iteration.
-  void step_done(const FitState& state);
+  /// After each round of seeding, each iteration and each mini-batch. Only a step that `counts`
+  /// brings `every_iterations` nearer.
+  void step_done(const FitState& state, bool counts = true);
 
   /// Saves unless nothing has happened since the last time.
   void save(const FitState& state);
@@ -29,9 +30,12 @@ class Checkpointer {
   void salvage(const FitState& state) noexcept;
 
  private:
+  bool load(CheckpointFolder& folder, FitState& state);
+
   Call& call_;
   const Options& options_;
   std::optional<CheckpointFolder> folder_;
+  bool has_news_ = false;
   int unsaved_steps_ = 0;
   double saved_at_ = 0;
 };

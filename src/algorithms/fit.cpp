@@ -4,189 +4,157 @@
 #include <limits>
 #include <string>
 
-#include "src/algorithms/checkpointer.hpp"
-#include "src/algorithms/job_setup.hpp"
 #include "src/algorithms/labelling.hpp"
+#include "src/algorithms/scaled_model.hpp"
 #include "src/algorithms/scanned_rows.hpp"
+#include "src/algorithms/training.hpp"
 #include "src/core/statistics.hpp"
+#include "src/engine/machine_share.hpp"
 #include "src/engine/tuned.hpp"
 
 namespace tilemeans {
 namespace detail {
 namespace {
 
-/// The data's spread, which scales `tol` and from which callbacks' inertia is derived.
-struct Spread {
-  Spread(Call& call, const Options& options, const RowFacts& facts) {
-    if (options.tol == 0 && options.callbacks.empty()) return;
-    mean = column_means(call.host_pass(), facts);
-    const Scatter scatter = scatter_about(call.host_pass(), mean);
-    const double cells =
-        static_cast<double>(call.rows.count()) * static_cast<double>(call.rows.features());
-    if (options.tol > 0) tolerance = options.tol * (scatter.unweighted / cells);
-    if (!options.callbacks.empty()) total = {mean, scatter.weighted};
-  }
+/// Restarts take the seed's streams from 0 up.
+constexpr std::int64_t sample_stream = -1;
 
-  std::vector<double> mean;
-  double tolerance = 0;
-  TotalScatter total;
+void measure_spread(Spread& spread, Call& call, const Rows& rows, const Options& options,
+                    const ScannedRows& scanned) {
+  const bool derives_inertia = call.team.any(!options.callbacks.empty()) ||
+                               scanned.recipe.refines || scanned.recipe.batches > 1;
+  if (options.tol == 0 && !derives_inertia) return;
+  spread.mean = column_means(call.host_pass(rows), scanned.facts);
+  const Scatter scatter = scatter_about(call.host_pass(rows), spread.mean);
+  const double cells = static_cast<double>(rows.total()) * static_cast<double>(rows.features());
+  if (options.tol > 0) spread.tolerance = options.tol * (scatter.unweighted / cells);
+  if (derives_inertia) spread.total = {spread.mean, scatter.weighted};
+}
+
+double imbalance_of(std::span<const std::int64_t> sizes, std::int64_t rows) {
+  Uint128 squares = 0;
+  for (const std::int64_t size : sizes) squares += Uint128(size) * Uint128(size);
+  return static_cast<double>(squares * sizes.size()) / square(static_cast<double>(rows));
+}
+
+/// Makes a fit take its rows as one batch of a stream.
+struct StreamBatch {
+  const ModelData* earlier = nullptr;
 };
 
+/// Sets a fit up, has it trained, and makes its result.
 class Fit {
  public:
-  Fit(const Input& input, const Options& options, const Tuning& tuning)
+  Fit(const Input& input, const Options& options, const Tuning& tuning, Team* team = nullptr,
+      std::optional<StreamBatch> stream = {})
       : options_(options),
-        call_(input, options.execution, tuning, options.callbacks),
-        scanned_(call_, options),
+        stream_(stream),
+        call_(input, options.execution, tuning, options.callbacks, team),
+        scanned_(call_, options, stream ? stream->earlier : nullptr),
         job_(scanned_.job),
-        ladder_(call_, scanned_.facts, job_, fit_needs(call_.rows, job_, options)),
-        spread_(call_, options, scanned_.facts),
-        checkpointer_(call_, options, scanned_.description),
-        workspace_(with_retries(
-            [&] { return HostArray<std::byte>(call_.memory, fit_buffer_bytes(job_, options)); })),
-        arena_(workspace_.data()),
-        buffers_(arena_, job_, options) {
-    const auto size = static_cast<std::size_t>(job_.k * job_.features);
-    state_.centroids = {buffers_.centroids, size};
-    if (restart_count(options) > 1) state_.best_centroids = {buffers_.best_centroids, size};
-  }
+        recipe_(scanned_.recipe),
+        layout_(call_, job_, options, recipe_),
+        widest_(call_.rows, job_, layout_.needs, recipe_),
+        ladder_(call_, scanned_.facts, widest_.job, widest_.needs),
+        stage_(call_, ladder_, job_, layout_.needs, recipe_,
+               RandomStream(options.seed).child(sample_stream)) {}
 
   Result run() {
-    const bool resumed = checkpointer_.resume(state_);
-    if (!resumed && options_.initial_centroids) take_given_centroids();
-    const FitStart start{job_.rows, job_.features, job_.k, ladder_.plan(), resumed};
+    Spread spread;
+    measure_spread(spread, call_, stage_.training_rows(), options_, scanned_);
+    Checkpointer checkpointer(call_, options_, scanned_.description);
+    const HostArray<std::byte> workspace =
+        with_retries([&] { return HostArray<std::byte>(call_.memory, layout_.buffer_bytes); });
+    Arena arena(workspace.data());
+    const FitBuffers buffers(arena, layout_.buffers_job, recipe_, !call_.team.alone());
+    lay_out_state(buffers);
+
+    const bool resumed = checkpointer.resume(state_);
+    if (!resumed) start_afresh();
+    const FitStart start{call_.rows.total(), job_.features, job_.k, ladder_.plan(), resumed};
     call_.for_each_callback([&](Callback& callback) { callback.on_start(start); });
     call_.report().seconds.init = call_.seconds();
 
-    try {
-      for (;;) {
-        call_.set_restart(state_.restart);
-        seed();
-        iterate();
-        if (stopped_ || state_.restart + 1 == restart_count(options_)) break;
-        keep_if_best();
-        ++state_.restart;
-        state_.run = {};
-      }
-    } catch (const Cancelled&) {
-      if (!centroids_are_torn_) checkpointer_.save(state_);
-      throw;
-    } catch (...) {
-      if (!centroids_are_torn_) checkpointer_.salvage(state_);
-      throw;
+    const FitContext context{options_, recipe_, call_, ladder_, stage_, buffers, spread};
+    Training training(context, checkpointer, state_, [this] { return make_model(); });
+    if (stream_) {
+      training.run_stream_batch();
+    } else {
+      training.run();
     }
-    checkpointer_.save(state_);
-    if (state_.best_restart >= 0) choose_winner();
-    return finish();
+    return finish(training.empty_clusters());
   }
 
  private:
-  Centroids centroids() const { return {state_.centroids.data(), job_.k, job_.features}; }
   double largest_value() const {
     return largest_safe_value(job_.features, scanned_.facts.largest_weight);
   }
 
-  void take_given_centroids() {
-    read_centroids(options_.initial_centroids.value(), call_.rows.type(), largest_value(),
+  void lay_out_state(const FitBuffers& buffers) {
+    const auto k = static_cast<std::size_t>(job_.k);
+    const auto features = static_cast<std::size_t>(job_.features);
+    state_.centroids = {buffers.centroids, k * features};
+    state_.weights = {buffers.weights, k};
+    state_.coarse = {buffers.coarse, recipe_.parts * features};
+    if (!recipe_.keeps_best()) return;
+    state_.best_centroids = {buffers.best_centroids, k * features};
+    state_.best_weights = {buffers.best_weights, k};
+  }
+
+  void start_afresh() {
+    std::ranges::fill(state_.weights, 0);
+    if (!options_.initial_centroids) return;
+    read_centroids(*options_.initial_centroids, scanned_.description, largest_value(),
                    state_.centroids);
     scale_centroids(state_.centroids, call_.rows.type(), call_.rows.scaling());
     check_values({.values = state_.centroids.data(), .count = job_.k}, DataType::float64,
                  job_.features, largest_value(), "standardized centroid", options_.columns);
+    if (stream_ && stream_->earlier != nullptr)
+      std::ranges::copy(stream_->earlier->weights, state_.weights.begin());
     state_.run.seeds = job_.k;
-  }
-
-  void seed() {
-    const double began = call_.seconds();
-    Seeder seeder(call_, ladder_, buffers_.seeding, options_.init, job_.k,
-                  RandomStream(options_.seed).child(state_.restart));
-    while (state_.run.seeds < job_.k) {
-      seeder.run_round(state_.centroids, state_.run);
-      checkpointer_.step_done(state_);
-    }
-    call_.report().seconds.init += call_.seconds() - began;
-  }
-
-  void iterate() {
-    Lloyd lloyd(call_, ladder_, buffers_.lloyd, state_.centroids, spread_.total);
-    RunState& run = state_.run;
-    while (run.iterations < options_.max_iter && !run.converged && !stopped_) {
-      const double began = call_.seconds();
-      Iteration iteration = lloyd.iterate(run.iterations, options_.max_iter, centroids_are_torn_);
-      ++run.iterations;
-      run.converged = iteration.shift <= spread_.tolerance;
-      empty_clusters_ = iteration.empty_clusters;
-      checkpointer_.step_done(state_);
-      tell_callbacks(iteration, began);
-    }
-  }
-
-  void tell_callbacks(Iteration& iteration, double began) {
-    iteration.restart = state_.restart;
-    iteration.iteration = state_.run.iterations;
-    iteration.total_seconds = call_.seconds();
-    iteration.seconds = iteration.total_seconds - began;
-    iteration.plan = ladder_.plan();
-    iteration.model = [this] { return make_model(); };
-    call_.for_each_callback([&](Callback& callback) {
-      if (callback.on_iteration(iteration) == Verdict::stop) stopped_ = true;
-    });
-  }
-
-  void keep_if_best() {
-    const double inertia = label_rows(call_, ladder_, centroids(), {.inertia = true});
-    if (!state_.run.converged) state_.cut_short_at = options_.max_iter;
-    if (state_.best_restart >= 0 && inertia >= state_.best_inertia) return;
-    std::ranges::copy(state_.centroids, state_.best_centroids.begin());
-    state_.best_restart = state_.restart;
-    state_.best_run = state_.run;
-    state_.best_inertia = inertia;
-  }
-
-  /// The last restart is not recorded as finished, so that a resumed fit can take it further.
-  void choose_winner() {
-    if (label_rows(call_, ladder_, centroids(), {.inertia = true}) < state_.best_inertia) {
-      state_.last_restart_won = true;
-      checkpointer_.save_again(state_);
-      return;
-    }
-    state_.centroids = state_.best_centroids;
-    state_.run = state_.best_run;
-    ladder_.forget_centroids();
   }
 
   Model make_model() const {
     ModelData data = scanned_.description;
     data.centroids.assign(state_.centroids.begin(), state_.centroids.end());
+    data.weights.assign(state_.weights.begin(), state_.weights.end());
     if (options_.initial_centroids && state_.run.iterations == 0) {
-      read_centroids(*options_.initial_centroids, data.type, largest_value(), data.centroids);
+      read_centroids(*options_.initial_centroids, data, largest_value(), data.centroids);
     } else {
       unscale_centroids(data.centroids, data.type, call_.rows.scaling());
     }
     return ModelAccess::make(std::move(data));
   }
 
-  Result finish() {
+  /// Labels are those of the model's centroids, which are rounded in the data's own units.
+  void label_all_rows(Result& result) {
+    std::ranges::copy(result.model.centroids(), state_.centroids.begin());
+    scale_centroids(state_.centroids, call_.rows.type(), call_.rows.scaling());
+    if (stores_labels(options_)) result.labels.resize(call_.rows.count());
+    result.cluster_sizes.resize(job_.k);
+    stage_.use_for_labels(call_.rows, job_.k);
+    result.inertia = label_rows(call_, ladder_, {state_.centroids.data(), job_.k, job_.features},
+                                {.labels = result.labels,
+                                 .sizes = result.cluster_sizes,
+                                 .sink = options_.label_sink ? &options_.label_sink : nullptr,
+                                 .inertia = options_.inertia});
+    result.imbalance = imbalance_of(result.cluster_sizes, call_.rows.total());
+  }
+
+  Result finish(std::int64_t empty_clusters) {
     call_.memory.counter().add(fit_result_bytes(job_, options_));
     Result result{.model = make_model(),
                   .inertia = std::numeric_limits<double>::quiet_NaN(),
                   .iterations = state_.run.iterations,
-                  .converged = state_.run.converged};
-    if (options_.labels || options_.inertia || options_.label_sink) {
-      // Labels are those of the model's centroids, which are rounded in the data's own units.
-      std::ranges::copy(result.model.centroids(), state_.centroids.begin());
-      scale_centroids(state_.centroids, call_.rows.type(), call_.rows.scaling());
-      if (stores_labels(options_)) result.labels.resize(job_.rows);
-      result.cluster_sizes.resize(job_.k);
-      result.inertia = label_rows(call_, ladder_, centroids(),
-                                  {.labels = result.labels,
-                                   .sizes = result.cluster_sizes,
-                                   .sink = options_.label_sink ? &options_.label_sink : nullptr,
-                                   .inertia = options_.inertia});
-      empty_clusters_ = std::ranges::count(result.cluster_sizes, 0);
+                  .converged = state_.run.converged,
+                  .imbalance = std::numeric_limits<double>::quiet_NaN()};
+    if (call_.team.any(options_.labels || options_.inertia || options_.label_sink)) {
+      label_all_rows(result);
+      empty_clusters = std::ranges::count(result.cluster_sizes, 0);
     }
     ladder_.release();
-    if (empty_clusters_ > 0) {
-      call_.warn("only " + std::to_string(job_.k - empty_clusters_) +
+    if (empty_clusters > 0 && !stream_) {
+      call_.warn("only " + std::to_string(job_.k - empty_clusters) +
                  " distinct clusters were found for k = " + std::to_string(job_.k) +
                  "; the data may have fewer distinct rows than k");
     }
@@ -198,20 +166,42 @@ class Fit {
   }
 
   const Options& options_;
+  std::optional<StreamBatch> stream_;
   Call call_;
   ScannedRows scanned_;
   const Job& job_;
+  const Recipe& recipe_;
+  FitLayout layout_;
+  WidestJob widest_;
   Ladder ladder_;
-  Spread spread_;
-  Checkpointer checkpointer_;
-  HostArray<std::byte> workspace_;
-  Arena arena_;
-  FitBuffers buffers_;
+  Stage stage_;
   FitState state_;
-  std::int64_t empty_clusters_ = 0;
-  bool stopped_ = false;
-  bool centroids_are_torn_ = false;
 };
+
+/// The options of a fit that is one step from `model`, or from seeds if that is null.
+Options stream_options(Options options, const ModelData* model, std::int64_t features) {
+  if (options.sample != 0 || options.refine || !options.checkpoint.directory.empty()) {
+    throw InvalidArgument(
+        "partial_fit takes no sample, refining or checkpoints; save the model between batches");
+  }
+  options.algorithm = Algorithm::lloyd;
+  options.batch_size = 0;
+  options.n_init = options.max_iter = 1;
+  options.tol = 0;
+  if (model == nullptr) return options;
+
+  check_features(*model, features);
+  if (options.k != 0 && options.k != model->k) {
+    throw InvalidArgument("k is " + std::to_string(options.k) + ", but the model has " +
+                          std::to_string(model->k) + " centroids");
+  }
+  options.k = model->k;
+  options.initial_centroids = MatrixView<double>{model->centroids.data(), model->k, features};
+  options.metric = model->metric;
+  options.standardize = false;
+  options.columns = model->columns;
+  return options;
+}
 
 }  // namespace
 
@@ -219,8 +209,34 @@ Result fit(const Input& input, const Options& options, const Tuning& tuning) {
   return at_api_boundary([&] { return Fit(input, options, tuning).run(); });
 }
 
+Result fit_together(const Input& own_rows, const Options& options, Transport& transport,
+                    const Tuning& tuning) {
+  Team team(&transport);
+  return team.together([&] {
+    return at_api_boundary([&] {
+      Options own = options;
+      own.execution =
+          share_of_machine(options.execution, team.ranks(), InputAccess::view(own_rows).on_device);
+      return Fit(own_rows, own, tuning, &team).run();
+    });
+  });
+}
+
+Result fit_together(const Input& own_rows, const Options& options, Transport& transport) {
+  return fit_together(own_rows, options, transport, {});
+}
+
 }  // namespace detail
 
 Result fit(const Input& input, const Options& options) { return detail::fit(input, options, {}); }
+
+Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model) {
+  using namespace detail;
+  return at_api_boundary([&] {
+    const ModelData* earlier = model ? &ModelAccess::data(*model) : nullptr;
+    const Options step = stream_options(options, earlier, batch.features());
+    return Fit(batch, step, {}, nullptr, StreamBatch{earlier}).run();
+  });
+}
 
 }  // namespace tilemeans

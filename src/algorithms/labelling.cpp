@@ -48,7 +48,7 @@ double label_rows(Call& call, Ladder& ladder, Centroids centroids, const LabelRe
     if (first + std::ssize(labels) <= next) return;
     labels = labels.subspan(next - first);
     if (with_distances) distances = distances.subspan(next - first);
-    if (request.inertia) inertia.merge(weighted_sum(call.rows, next, distances));
+    if (request.inertia) inertia.merge(weighted_sum(ladder.rows(), next, distances));
     if (!request.labels.empty()) std::ranges::copy(labels, request.labels.begin() + next);
     if (!request.sizes.empty()) {
       for (const std::int32_t label : labels) ++request.sizes[label];
@@ -61,7 +61,9 @@ double label_rows(Call& call, Ladder& ladder, Centroids centroids, const LabelRe
     backend.label(centroids, with_distances, take);
   });
 
+  call.team.reduce(request.sizes, Reduction::sum);
   if (!request.inertia) return std::numeric_limits<double>::quiet_NaN();
+  inertia.merge(call.team);
   const double total = inertia.value();
   if (!std::isfinite(total)) throw BadInput("the inertia overflows float64; scale the data down");
   return total;

@@ -27,12 +27,12 @@ void for_each_weight(const Rows& rows, std::int64_t first, std::int64_t count, V
 /// What to keep of a labelling pass. Any part may be empty.
 struct LabelRequest {
   std::span<std::int32_t> labels{};
-  std::span<std::int64_t> sizes{};  ///< Added to.
+  std::span<std::int64_t> sizes{};  ///< Zero at first. They count the rows of all ranks.
   const LabelSink* sink = nullptr;
   bool inertia = false;
 };
 
-/// Labels every row; returns the inertia, or NaN if it was not asked for.
+/// Labels the ladder's rows; returns the inertia of all ranks' rows, or NaN if it was not asked for.
 double label_rows(Call& call, Ladder& ladder, Centroids centroids, const LabelRequest& request);
 
 }  // namespace tilemeans::detail

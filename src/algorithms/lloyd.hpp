@@ -5,17 +5,17 @@
 
 #include <tilemeans/callback.hpp>
 
-#include "src/algorithms/smallest_keys.hpp"
-#include "src/core/arena.hpp"
-#include "src/engine/ladder.hpp"
+#include "src/algorithms/placing.hpp"
+#include "src/algorithms/summing.hpp"
 
 namespace tilemeans::detail {
 
-struct LloydBuffers {
-  LloydBuffers(Arena& arena, const Job& job);
+/// What moving the centroids takes, by Lloyd's rule or a mini-batch's.
+struct UpdateBuffers {
+  UpdateBuffers(Arena& arena, const Job& job, bool shared);
 
-  ClusterSums sums;
-  KeyedRow* farthest;
+  SumBuffers sums;
+  KeyedRow* ranking;
   double* shifts;
   double* explained;  ///< Per cluster: scatter about the data's mean, less that about its centroid.
   double* gains;      ///< Per cluster: what its last move took off the inertia.
@@ -29,29 +29,46 @@ struct TotalScatter {
   double scatter = 0;
 };
 
-/// Lloyd's iterations on one set of centroids.
+/// Centroids that an algorithm moves, with the weight of the rows behind each.
+struct MovingCentroids {
+  std::span<double> values;
+  std::span<double> weights;
+
+  Centroids view() const {
+    return {values.data(), std::ssize(weights), std::ssize(values) / std::ssize(weights)};
+  }
+  double* operator[](std::int64_t index) const {
+    return values.data() + index * (std::ssize(values) / std::ssize(weights));
+  }
+};
+
+/// Lloyd's iterations on the ladder's rows and one set of centroids.
 class Lloyd {
  public:
-  Lloyd(Call& call, Ladder& ladder, const LloydBuffers& buffers, std::span<double> centroids,
+  Lloyd(Call& call, Ladder& ladder, const UpdateBuffers& buffers, MovingCentroids centroids,
         TotalScatter total);
 
   /// Assigns rows and moves the centroids; fills in what `Iteration` says of that. If it throws,
   /// the centroids are as they were unless `centroids_are_torn` is left set.
   Iteration iterate(int iterations_done, int max_iter, bool& centroids_are_torn);
 
+  /// What the last move took off the inertia, if that is derived.
+  double gain() const { return gain_; }
+
  private:
-  bool is_empty(std::int64_t cluster) const;
-  std::span<const KeyedRow> farthest_rows(Backend& backend, std::int64_t count);
+  std::span<const KeyedRow> farthest_rows(std::int64_t count);
   void move_to_mean(std::int64_t cluster);
   void relocate(std::span<const KeyedRow> targets);
 
   Call& call_;
   Ladder& ladder_;
-  const LloydBuffers& buffers_;
-  const ClusterSums& sums_;
-  std::span<double> values_;
+  const UpdateBuffers& buffers_;
+  Space space_;
+  MovingCentroids moving_;
   Centroids centroids_;
+  ClusterTotals totals_;
   TotalScatter total_;
+  double gain_ = 0;
 };
 
 }  // namespace tilemeans::detail

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
-#include "kernels/common/portable.hpp"
-#include "src/core/random.hpp"
-#include "src/core/rows.hpp"
+#include "src/core/picked_rows.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -19,50 +18,41 @@ std::int64_t axis_rows(const Input& input) {
   return std::min(input.rows(), std::clamp<std::int64_t>((1 << 19) / input.features(), 8, 2000));
 }
 
-/// One row from each of `count` equal stretches of the input, so that sorted data is covered and
-/// periodic data is not aliased.
+/// A sample of the rows, without their weights.
 class SampledRows final : public RowSource {
  public:
-  SampledRows(const Input& input, std::int64_t count)
+  SampledRows(const Input& input, std::int64_t count, Metric metric = Metric::euclidean)
       : rows_(input),
-        count_(std::min(count, input.rows())),
-        scratch_(ceil_div<std::int64_t>(rows_.scratch_bytes_per_row(), sizeof(double))) {}
+        pick_(stratified_sample(input.rows(), std::min(count, input.rows()), RandomStream(0))) {
+    rows_.set_scaling({.to_unit_length = metric == Metric::cosine});
+    scratch_.resize(rows_.scratch_bytes_per_row() / sizeof(double));
+  }
 
-  std::int64_t rows() const override { return count_; }
+  std::int64_t rows() const override { return pick_.count; }
   std::int64_t features() const override { return rows_.features(); }
   DataType data_type() const override { return rows_.type(); }
 
   void read(std::int64_t first_row, std::int64_t count, void* values) override {
     for (std::int64_t row = 0; row < count; ++row) {
-      std::memcpy(static_cast<std::byte*>(values) + row * rows_.row_bytes(), fetch(first_row + row),
-                  rows_.row_bytes());
+      std::memcpy(static_cast<std::byte*>(values) + row * rows_.row_bytes(),
+                  rows_.read(pick_.row(first_row + row), 1, scratch()).values, rows_.row_bytes());
     }
   }
 
   /// Calls `visit` with each row as float64.
   void for_each(const std::function<void(const std::vector<double>&)>& visit) {
     std::vector<double> values(features());
-    for (std::int64_t row = 0; row < count_; ++row) {
-      with_compute_type(rows_.type(), [&]<class Value>(Value) {
-        std::copy_n(static_cast<const Value*>(fetch(row)), features(), values.begin());
-      });
+    for (std::int64_t row = 0; row < pick_.count; ++row) {
+      rows_.copy_row(pick_.row(row), scratch(), values.data());
       visit(values);
     }
   }
 
  private:
-  const void* fetch(std::int64_t index) {
-    const auto start = [this](std::int64_t stretch) {
-      return static_cast<std::int64_t>(Uint128(stretch) * rows_.count() / count_);
-    };
-    const std::uint64_t length = start(index + 1) - start(index);
-    const auto offset = static_cast<std::int64_t>(RandomStream(0).bits(index) % length);
-    return rows_.read(start(index) + offset, 1, reinterpret_cast<std::byte*>(scratch_.data()))
-        .values;
-  }
+  std::byte* scratch() { return reinterpret_cast<std::byte*>(scratch_.data()); }
 
   Rows rows_;
-  std::int64_t count_;
+  Pick pick_;
   std::vector<double> scratch_;
 };
 
@@ -134,7 +124,7 @@ Plane::Plane(const Model& model, const Input& input) : origin_(input.features())
     return;
   }
 
-  SampledRows sample(input, axis_rows(input));
+  SampledRows sample(input, axis_rows(input), model.metric());
   const ColumnSpread spread = spread_of(sample);
   origin_ = spread.means;
   const auto scale = [&model](std::size_t f) {
@@ -179,7 +169,7 @@ std::int64_t projection_bytes(const Input& input) {
 
 Projection project(const Model& model, const Input& input, const Execution& execution) {
   Projection projection{.plane = Plane(model, input)};
-  SampledRows sample(input, most_sampled_rows);
+  SampledRows sample(input, most_sampled_rows, model.metric());
   projection.rows.reserve(sample.rows());
   projection.labels.reserve(sample.rows());
   sample.for_each([&projection](const std::vector<double>& row) {

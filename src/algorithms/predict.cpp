@@ -141,7 +141,7 @@ Model Model::from_centroids(const Input& centroids, std::vector<std::string> col
                            .columns = described.columns,
                            .metric = metric};
     data.centroids.resize(data.k * data.features);
-    detail::read_centroids(centroids, data.type, detail::largest_safe_value(data.features),
+    detail::read_centroids(centroids, data, detail::largest_safe_value(data.features),
                            data.centroids);
     return detail::ModelAccess::make(std::move(data));
   });

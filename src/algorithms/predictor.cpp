@@ -52,6 +52,8 @@ class Predictor::Impl {
       const RowBlock block =
           rows.read(first, std::min(std::ssize(staged), rows.count() - first), scratch_.data());
       check_values(block, rows.type(), data_.features, largest_, "row", data_.columns);
+      if (data_.metric == Metric::cosine)
+        check_directions(block, rows.type(), data_.features, "row");
       cpu_.label(block, rows.type(), labels_on_device ? staged.data() : labels.data + first);
       if (labels_on_device)
         write_to_device(labels.data + first, staged.data(), 4 * block.count, labels.stream);

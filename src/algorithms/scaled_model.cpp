@@ -19,7 +19,7 @@ ScaledModel::ScaledModel(const ModelData& model, HostMemory& memory, double larg
 }
 
 std::int64_t ScaledModel::bytes(const ModelData& model) {
-  return scaling_of(model).active() ? 8 * std::ssize(model.centroids) : 0;
+  return scaling_of(model).standardizes() ? 8 * std::ssize(model.centroids) : 0;
 }
 
 void check_features(const ModelData& model, std::int64_t features) {

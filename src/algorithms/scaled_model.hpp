@@ -25,7 +25,9 @@ class ScaledModel {
   Centroids centroids_;
 };
 
-inline Scaling scaling_of(const ModelData& model) { return {model.means, model.scales}; }
+inline Scaling scaling_of(const ModelData& model) {
+  return {model.means, model.scales, model.metric == Metric::cosine};
+}
 
 /// Throws `InvalidArgument` unless the model has that many features.
 void check_features(const ModelData& model, std::int64_t features);

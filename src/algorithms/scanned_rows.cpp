@@ -1,18 +1,40 @@
 #include "src/algorithms/scanned_rows.hpp"
 
+#include "src/algorithms/fit_identity.hpp"
 #include "src/algorithms/job_setup.hpp"
+#include "src/algorithms/scaled_model.hpp"
 #include "src/core/statistics.hpp"
 #include "src/monitor/nvtx_range.hpp"
 
 namespace tilemeans::detail {
+namespace {
 
-ScannedRows::ScannedRows(Call& call, const Options& options) {
+const Options& checked(Call& call, const Options& options, const ModelData* earlier) {
+  check_ranks_agree(call, options);
+  // A batch may have fewer rows than a model has centroids.
+  const std::int64_t rows = call.rows.total();
+  check_options(options, earlier != nullptr && rows > 0 ? std::max(rows, options.k) : rows,
+                call.rows.features());
+  return options;
+}
+
+}  // namespace
+
+ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* earlier)
+    : recipe(checked(call, options, earlier), call.rows.total()),
+      description{.k = options.k,
+                  .features = call.rows.features(),
+                  .type = call.rows.type(),
+                  .columns = options.columns,
+                  .metric = options.metric} {
   const NvtxRange range("tilemeans scanning");
   Rows& rows = call.rows;
-  check_options(options, rows.count(), rows.features());
   call.memory.counter().add(column_bytes(rows.features()));
-  description = {
-      .k = options.k, .features = rows.features(), .type = rows.type(), .columns = options.columns};
+  if (earlier != nullptr) {
+    description.means = earlier->means;
+    description.scales = earlier->scales;
+  }
+  rows.set_scaling(scaling_of(description));
 
   facts = scan_rows(call.host_pass(), options.columns);
   if (facts.largest_weight == 0)
@@ -20,10 +42,10 @@ ScannedRows::ScannedRows(Call& call, const Options& options) {
   if (options.standardize) {
     description.means = column_means(call.host_pass(), facts);
     description.scales = column_scales(call.host_pass(), facts, description.means);
-    rows.set_scaling({description.means, description.scales});
+    rows.set_scaling(scaling_of(description));
     facts = scan_rows(call.host_pass(), options.columns);
   }
-  job = describe_fit(rows, options, facts.sums, call.pool.threads());
+  job = describe_fit(rows, recipe, facts.sums, call.pool.threads());
 }
 
 }  // namespace tilemeans::detail

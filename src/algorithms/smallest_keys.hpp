@@ -7,6 +7,8 @@
 #include <mutex>
 #include <span>
 
+#include "src/core/team.hpp"
+
 namespace tilemeans::detail {
 
 struct KeyedRow {
@@ -39,11 +41,8 @@ class SmallestKeys {
     if (size_ == room_.size()) limit_.store(room_.front().key, std::memory_order_relaxed);
   }
 
-  /// Ends the selection.
-  std::span<KeyedRow> sorted() {
-    std::sort_heap(room_.data(), room_.data() + size_);
-    return room_.first(size_);
-  }
+  /// Ends the selection, which is then that of all ranks' offers.
+  std::span<KeyedRow> sorted(Team& team);
 
  private:
   std::span<KeyedRow> room_;

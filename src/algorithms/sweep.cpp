@@ -71,7 +71,7 @@ class Sweeper {
     // Whether rows are read in place depends on whether they are scaled, not on the scales.
     means_.assign(options_.standardize ? rows_.features() : 0, 0);
     scales_.assign(means_.size(), 1);
-    rows_.set_scaling({means_, scales_});
+    rows_.set_scaling({means_, scales_, options_.metric == Metric::cosine});
     std::int64_t minimum = least_quality_bytes(task());
     try {
       minimum = std::max(minimum, plan_fit(input_, options_).minimum_host_bytes);

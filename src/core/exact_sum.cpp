@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "src/core/team.hpp"
+
 namespace tilemeans::detail {
 namespace {
 
@@ -165,6 +167,12 @@ void ExactSum::merge(ExactSum other) {
   carry();
   other.carry();
   for (int i = 0; i < format.limbs; ++i) limbs_[i] += other.limbs_[i];
+  carry();
+}
+
+void ExactSum::merge(Team& team) {
+  carry();
+  team.reduce<Limb>(limbs_, Reduction::sum);
   carry();
 }
 

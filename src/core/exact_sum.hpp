@@ -9,6 +9,8 @@
 
 namespace tilemeans::detail {
 
+class Team;
+
 /// Every value is a multiple of 2^lowest, and below 2^highest in magnitude.
 struct BitRange {
   int lowest = 0;
@@ -44,6 +46,8 @@ class ExactSum {
     count_term();
   }
   void merge(ExactSum other);
+  /// Adds the other ranks' sums.
+  void merge(Team& team);
 
   double value() const { return rounded({limbs_.data(), 1, format}); }
 

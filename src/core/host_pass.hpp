@@ -5,6 +5,7 @@
 
 #include "src/core/host_memory.hpp"
 #include "src/core/rows.hpp"
+#include "src/core/team.hpp"
 #include "src/core/thread_pool.hpp"
 
 namespace tilemeans::detail {
@@ -14,6 +15,7 @@ struct HostPassContext {
   const Rows& rows;
   HostMemory& memory;
   ThreadPool& pool;
+  Team& team;
   std::int64_t budget;  ///< A pass takes `HostPass::minimum_bytes` if this is less.
   std::function<void(std::int64_t rows_done)> poll;
 };
@@ -24,6 +26,8 @@ class HostPass {
   HostPass(const HostPassContext& context, std::int64_t state_bytes);
 
   static std::int64_t minimum_bytes(std::int64_t scratch_bytes_per_row, std::int64_t state_bytes);
+  /// The most that a worker takes to read picked rows, unless a single one is larger.
+  static constexpr std::int64_t most_scratch_bytes = 1 << 20;
   /// What a pass takes under an ample budget.
   static std::int64_t most_bytes(const Rows& rows, int threads, std::int64_t state_bytes);
 

@@ -25,6 +25,11 @@ class RandomStream {
     return mix(key_ + step * static_cast<std::uint64_t>(index));
   }
 
+  /// From 0 to `limit` - 1.
+  constexpr std::int64_t below(std::int64_t limit, std::int64_t index) const {
+    return static_cast<std::int64_t>((Uint128{bits(index)} * Uint128(limit)) >> 64);
+  }
+
   /// Strictly between 0 and 1.
   constexpr double uniform(std::int64_t index) const {
     return static_cast<double>(static_cast<std::int64_t>((bits(index) >> 11) | 1)) * 0x1p-53;

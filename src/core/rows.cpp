@@ -6,7 +6,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "kernels/common/canonical.hpp"
+#include "kernels/common/unit_length.hpp"
 #include "src/core/float_modes.hpp"
 
 namespace tilemeans::detail {
@@ -36,7 +36,8 @@ void convert_as(const AnyView& view, std::int64_t first, std::int64_t count, Sca
     const Stored* from = static_cast<const Stored*>(view.data) + (first + i) * view.row_stride;
     Row* to = static_cast<Row*>(out) + i * features;
     for (std::int64_t f = 0; f < features; ++f) to[f] = widen(from[f * view.feature_stride]);
-    if (!scaling.active()) continue;
+    if (scaling.to_unit_length) scale_to_unit_length<Row>(to, features);
+    if (!scaling.standardizes()) continue;
     for (std::int64_t f = 0; f < features; ++f) {
       to[f] = standardized<Row>(to[f], scaling.means[f], scaling.scales[f]);
     }

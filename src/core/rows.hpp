@@ -43,15 +43,17 @@ decltype(auto) with_compute_type(DataType type, Visit&& visit) {
   return visit(float{});
 }
 
-/// Per-column standardization, applied by `standardized`; both are empty if there is none.
+/// What takes rows to the space that is clustered: at most one of these two.
 struct Scaling {
-  std::span<const double> means{};
+  std::span<const double> means{};  ///< With `scales`, for `standardized`; or else empty.
   std::span<const double> scales{};
+  bool to_unit_length = false;
 
-  bool active() const { return !means.empty(); }
+  bool standardizes() const { return !means.empty(); }
+  bool active() const { return standardizes() || to_unit_length; }
 };
 
-/// Consecutive rows in host memory: row-major, unpadded, in the compute type, standardized.
+/// Consecutive rows in host memory: row-major, unpadded, in the compute type, scaled.
 struct RowBlock {
   const void* values = nullptr;
   const double* weights = nullptr;  ///< Null if every row weighs 1.
@@ -78,6 +80,14 @@ class Rows {
   explicit Rows(const Input& input, DeviceRowReader device_reader = {});
 
   std::int64_t count() const { return count_; }
+  /// Where these rows stand among those of all ranks. Every other index counts this rank's alone.
+  std::int64_t first() const { return first_; }
+  std::int64_t total() const { return total_; }
+  void set_share(std::int64_t first, std::int64_t total) {
+    first_ = first;
+    total_ = total;
+  }
+
   std::int64_t features() const { return features_; }
   DataType stored_type() const { return stored_type_; }
   DataType type() const { return compute_type(stored_type_); }
@@ -117,6 +127,8 @@ class Rows {
   std::span<const double> weights_;
   DeviceRowReader device_reader_;
   std::int64_t count_;
+  std::int64_t first_ = 0;
+  std::int64_t total_ = count_;
   std::int64_t features_;
   DataType stored_type_;
   bool source_has_weights_;

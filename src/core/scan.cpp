@@ -36,6 +36,10 @@ struct Spread {
     smallest_bit = std::min(smallest_bit, other.smallest_bit);
     largest = std::max(largest, other.largest);
   }
+  void merge(Team& team) {
+    smallest_bit = -team.maximum(-smallest_bit);
+    largest = team.maximum(largest);
+  }
   BitRange bits() const {
     if (largest == 0) return {0, 1};
     return {std::ilogb(smallest_bit), std::ilogb(largest) + 1};
@@ -78,7 +82,8 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
     std::fill_n(minimum_of(pass.state(worker)), width, infinity);
     std::fill_n(minimum_of(pass.state(worker)) + width, width, -infinity);
   }
-  pass.run([&](const RowBlock& block, std::byte* state) {
+  pass.run([&](RowBlock block, std::byte* state) {
+    block.first += context.rows.first();  // Messages count the rows of all ranks.
     Findings& found = *reinterpret_cast<Findings*>(state);
     Row* const low = minimum_of(state);
     const Row* values = static_cast<const Row*>(block.values);
@@ -93,6 +98,8 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
         !most.finite || !last.finite || largest > safe) {
       check_values(block, context.rows.type(), features, safe, "row", columns);
     }
+    if (context.rows.scaling().to_unit_length)
+      check_directions(block, context.rows.type(), features, "row");
     if (block.weights != nullptr) found.weights.merge(survey_weights(block));
   });
 
@@ -110,6 +117,10 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
       facts.maximum[f] = std::max<double>(facts.maximum[f], low[width + i]);
     }
   }
+  all.values.merge(context.team);
+  all.weights.merge(context.team);
+  context.team.take_minimums(facts.minimum);
+  context.team.take_maximums(facts.maximum);
   return all;
 }
 
@@ -142,6 +153,19 @@ void check_values(const RowBlock& block, DataType type, std::int64_t features, d
   });
 }
 
+void check_directions(const RowBlock& block, DataType type, std::int64_t features,
+                      std::string_view noun) {
+  with_compute_type(type, [&]<class Row>(Row) {
+    const Row* row = static_cast<const Row*>(block.values);
+    for (std::int64_t i = 0; i < block.count; ++i, row += features) {
+      if (std::any_of(row, row + features, [](Row x) { return x != 0; })) continue;
+      throw BadInput(std::string(noun) + " " + std::to_string(block.first + i) +
+                     " (counted from 0) is all zeros, so it has no direction for the cosine "
+                     "metric; drop it, or use the Euclidean metric");
+    }
+  });
+}
+
 RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> columns) {
   const Rows& rows = context.rows;
   RowFacts facts;
@@ -150,12 +174,14 @@ RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> 
 
   const BitRange values = found.values.bits();
   const BitRange weights = found.weights.bits();
-  facts.unweighted_values = limb_format(values, rows.count());
-  facts.sums = {rows.features(), facts.unweighted_values, limb_format(weights, rows.count())};
-  if (rows.weighted()) {
+  facts.unweighted_values = limb_format(values, rows.total());
+  facts.sums = {rows.features(), facts.unweighted_values, limb_format(weights, rows.total())};
+  if (context.team.any(rows.weighted())) {
+    if (!rows.weighted() && rows.count() > 0)
+      throw InvalidArgument("other ranks' rows have weights, but this rank's have none");
     facts.largest_weight = found.weights.largest;
     facts.sums.values = limb_format(
-        {values.lowest + weights.lowest, values.highest + weights.highest}, rows.count());
+        {values.lowest + weights.lowest, values.highest + weights.highest}, rows.total());
     if (found.values.largest > largest_safe_value(rows.features(), facts.largest_weight)) {
       throw BadInput("weights up to " + to_text(facts.largest_weight) + " on values up to " +
                      to_text(found.values.largest) + " would overflow; scale either down");

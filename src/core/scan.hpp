@@ -11,7 +11,7 @@
 
 namespace tilemeans::detail {
 
-/// What the first pass learns about the rows. All values are finite, and no distance overflows.
+/// What the first pass learns about all ranks' rows. All values are finite, and no distance overflows.
 struct RowFacts {
   std::vector<double> minimum;  ///< Per column.
   std::vector<double> maximum;
@@ -33,5 +33,9 @@ double largest_safe_value(std::int64_t features, double largest_weight = 1);
 /// `noun` is what the message calls a row.
 void check_values(const RowBlock& block, DataType type, std::int64_t features, double largest,
                   std::string_view noun, std::span<const std::string> columns);
+
+/// Throws `BadInput` for the first row of a block that is all zeros.
+void check_directions(const RowBlock& block, DataType type, std::int64_t features,
+                      std::string_view noun);
 
 }  // namespace tilemeans::detail

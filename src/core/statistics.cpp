@@ -18,13 +18,16 @@ constexpr double least_share = 0x1p-100;
 constexpr BitRange share_bits{-152, 1};
 
 /// Adds up the limbs that each worker's state starts with, and divides by the number of rows.
-std::vector<double> mean_per_column(const HostPass& pass, const Rows& rows, LimbFormat format) {
+std::vector<double> mean_per_column(const HostPass& pass, const HostPassContext& context,
+                                    LimbFormat format) {
+  const Rows& rows = context.rows;
   auto* total = reinterpret_cast<Limb*>(pass.state(0));
   for (int worker = 1; worker < pass.workers(); ++worker) {
     const auto* part = reinterpret_cast<const Limb*>(pass.state(worker));
     for (std::int64_t i = 0; i < rows.features() * format.limbs; ++i) total[i] += part[i];
   }
-  const auto count = static_cast<Limb>(rows.count());
+  context.team.reduce(std::span(total, rows.features() * format.limbs), Reduction::sum);
+  const auto count = static_cast<Limb>(rows.total());
   std::vector<double> means(rows.features());
   for (std::int64_t f = 0; f < rows.features(); ++f) {
     means[f] = rounded_quotient({total + f, rows.features(), format}, {&count}, DataType::float64);
@@ -59,14 +62,14 @@ std::vector<double> column_means(const HostPassContext& context, const RowFacts&
               reinterpret_cast<Limb*>(state));
     }
   });
-  return mean_per_column(pass, rows, format);
+  return mean_per_column(pass, context, format);
 }
 
 std::vector<double> column_scales(const HostPassContext& context, const RowFacts& facts,
                                   std::span<const double> means) {
   const Rows& rows = context.rows;
   const std::int64_t features = rows.features();
-  const LimbFormat format = limb_format(share_bits, rows.count());
+  const LimbFormat format = limb_format(share_bits, rows.total());
   const auto add_row = row_kernels(DataType::float64).add_row;
   const auto range = [&](std::int64_t f) { return facts.maximum[f] - facts.minimum[f]; };
 
@@ -85,7 +88,7 @@ std::vector<double> column_scales(const HostPassContext& context, const RowFacts
     });
   });
 
-  std::vector<double> scales = mean_per_column(pass, rows, format);
+  std::vector<double> scales = mean_per_column(pass, context, format);
   for (std::int64_t f = 0; f < features; ++f) {
     const double deviation = std::sqrt(scales[f]) * range(f);
     scales[f] = deviation > 0 ? deviation : 1;
@@ -115,7 +118,8 @@ Scatter scatter_about(const HostPassContext& context, std::span<const double> po
     total[0].merge(part[0]);
     total[1].merge(part[1]);
   }
-  return {total[0].value(), total[rows.weighted() ? 1 : 0].value()};
+  for (ExactSum& sum : total) sum.merge(context.team);
+  return {total[0].value(), total[context.team.any(rows.weighted()) ? 1 : 0].value()};
 }
 
 std::string content_digest(const HostPassContext& context) {
@@ -125,7 +129,7 @@ std::string content_digest(const HostPassContext& context) {
     auto* halves = reinterpret_cast<std::uint64_t*>(state);
     for (std::int64_t i = 0; i < block.count; ++i) {
       for (int half = 0; half < 2; ++half) {
-        const std::uint64_t start = RandomStream(half).bits(block.first + i);
+        const std::uint64_t start = RandomStream(half).bits(rows.first() + block.first + i);
         const std::uint64_t hash =
             hash_bytes(start, block.row(i, rows.row_bytes()), rows.row_bytes());
         halves[half] += block.weights != nullptr ? hash_bytes(hash, block.weights + i, 8) : hash;
@@ -139,6 +143,7 @@ std::string content_digest(const HostPassContext& context) {
     for (int worker = 0; worker < pass.workers(); ++worker) {
       sum += reinterpret_cast<const std::uint64_t*>(pass.state(worker))[half];
     }
+    context.team.reduce(std::span(&sum, 1), Reduction::sum);
     for (int shift = 60; shift >= 0; shift -= 4) digest += "0123456789abcdef"[(sum >> shift) & 15];
   }
   return digest;

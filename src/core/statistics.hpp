@@ -1,6 +1,6 @@
 #pragma once
 
-// Statistics of all rows, the same bytes in any order of summing. Each takes one pass.
+// Statistics of all ranks' rows, the same bytes in any order of summing. Each takes one pass.
 
 #include <cstdint>
 #include <span>

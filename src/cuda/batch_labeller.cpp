@@ -18,7 +18,8 @@ class BatchLabeller final : public GpuBatchLabeller {
         plan_(planned.plan),
         session_(std::move(session)),
         stream_(session_->stream),
-        standardizes_(scaling.active()),
+        standardizes_(scaling.standardizes()),
+        to_unit_length_(scaling.to_unit_length),
         transfer_memory_(host_memory, bytes_of<GpuTransferBuffers>(job_, plan_)),
         table_memory_(host_memory, bytes_of<GpuHostTables>(job_, plan_)),
         device_(sliced<GpuWorkspace>(job_, plan_, session_->memory.data())),
@@ -78,6 +79,7 @@ class BatchLabeller final : public GpuBatchLabeller {
     check_launch(convert_rows({.view = view,
                                .means = standardizes_ ? device_.means : nullptr,
                                .scales = standardizes_ ? device_.scales : nullptr,
+                               .to_unit_length = to_unit_length_,
                                .largest = largest,
                                .counters = device_.counters,
                                .rows = device_.rows[0]},
@@ -92,6 +94,7 @@ class BatchLabeller final : public GpuBatchLabeller {
   std::unique_ptr<Session> session_;
   const OwnedStream& stream_;
   bool standardizes_;
+  bool to_unit_length_;
   TransferBuffer transfer_memory_;
   HostArray<std::byte> table_memory_;
   GpuWorkspace device_;

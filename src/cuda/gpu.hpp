@@ -25,7 +25,8 @@ class GpuBatchLabeller {
   virtual ~GpuBatchLabeller() = default;
 
   /// Labels a host or device view of any length, type and strides; complete on return. Returns
-  /// false, with the labels unspecified, if a scaled value is NaN or above `largest` in magnitude.
+  /// false, with the labels unspecified, if a scaled value is NaN or above `largest` in magnitude,
+  /// or if a row to be scaled to length 1 is all zeros.
   virtual bool label(const AnyView& batch, double largest, std::int32_t* labels,
                      bool labels_on_device, Stream labels_stream) = 0;
 };

@@ -33,7 +33,7 @@ RowFeed::RowFeed(const BackendContext& context, const Job& job, const GpuPlan& p
       work_(work) {
   if (job.place != RowPlace::device_view) return;
   arrived_[0].order(context.rows.view()->stream, work);
-  if (const Scaling scaling = context.rows.scaling(); scaling.active()) {
+  if (const Scaling scaling = context.rows.scaling(); scaling.standardizes()) {
     work.copy(device.means, scaling.means.data(), job.features);
     work.copy(device.scales, scaling.scales.data(), job.features);
   }
@@ -107,10 +107,11 @@ Chunk RowFeed::receive(ChunkSpan span, bool with_weights) {
   chunk.rows.values = rows_place(span);
   if (span.first < resident_rows_) return chunk;
   if (job_.place == RowPlace::device_view) {
-    const bool scales = context_.rows.scaling().active();
+    const bool scales = context_.rows.scaling().standardizes();
     check_launch(convert_rows({.view = rows_of(*context_.rows.view(), span.first, span.count),
                                .means = scales ? device_.means : nullptr,
                                .scales = scales ? device_.scales : nullptr,
+                               .to_unit_length = context_.rows.scaling().to_unit_length,
                                .largest = 0,
                                .counters = nullptr,
                                .rows = rows_place(span)},

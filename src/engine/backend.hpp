@@ -16,7 +16,7 @@
 
 namespace tilemeans::detail {
 
-/// What a back end works with. All of it outlives the back end.
+/// What a back end works with. It keeps a copy; what that refers to outlives the back end.
 struct BackendContext {
   const Rows& rows;
   const RowFacts& facts;

@@ -28,9 +28,10 @@ std::int64_t host_budget(const Execution& execution) {
 }
 
 Call::Call(const Input& input, const Execution& how, const Tuning& overrides,
-           std::span<Callback* const> callbacks)
+           std::span<Callback* const> callbacks, Team* ranks)
     : execution(how),
       tuning(overrides),
+      team(ranks != nullptr ? *ranks : alone),
       rows(input, read_device_rows),
       memory(how.host_resource),
       pool(thread_count(how)),
@@ -38,6 +39,9 @@ Call::Call(const Input& input, const Execution& how, const Tuning& overrides,
       callbacks_(callbacks),
       host_budget_(detail::host_budget(how)) {
   check_execution(how);
+  const Team::Share share = team.share(rows.count());
+  check_shape(share.total, rows.features());
+  rows.set_share(share.first, share.total);
 }
 
 std::int64_t Call::host_budget() const {
@@ -45,15 +49,17 @@ std::int64_t Call::host_budget() const {
   return lowered > 0 ? std::min(lowered, host_budget_) : host_budget_;
 }
 
-HostPassContext Call::host_pass() {
+HostPassContext Call::host_pass(const Rows& over) {
+  rows_per_pass_ = over.count();
   begin_pass_over_rows(Phase::scanning);
-  return {rows, memory, pool, host_budget() - memory.counter().held(), [this](std::int64_t done) {
+  return {over, memory, pool, team, host_budget() - memory.counter().held(), [this](std::int64_t done) {
             tick(done);
             if (watcher.pause_requested()) watcher.wait_while_paused();
           }};
 }
 
 void Call::begin_pass(Phase phase, double done, double total, double pass_worth) {
+  if (progress_is_held_) return tick(0);
   const bool new_phase = phase != progress_.phase || last_told_ == Clock::time_point{};
   progress_ = {phase, progress_.restart, done, total};
   pass_worth_ = pass_worth;
@@ -63,7 +69,7 @@ void Call::begin_pass(Phase phase, double done, double total, double pass_worth)
 }
 
 void Call::begin_pass_over_rows(Phase phase) {
-  const auto count = static_cast<double>(rows.count());
+  const auto count = static_cast<double>(rows_per_pass_);
   begin_pass(phase, 0, count, count);
 }
 
@@ -80,7 +86,7 @@ void Call::tell_progress() {
   last_told_ = Clock::now();
   if (tuning.heartbeat) run_callers_code(tuning.heartbeat);
   Progress now = progress_;
-  const auto count = static_cast<double>(std::max<std::int64_t>(rows.count(), 1));
+  const auto count = static_cast<double>(std::max<std::int64_t>(rows_per_pass_, 1));
   now.done += pass_worth_ * std::min(1.0, static_cast<double>(rows_done_) / count);
   for_each_callback([&](Callback& callback) { callback.on_progress(now); });
 }

@@ -56,10 +56,11 @@ std::int64_t host_budget(const Execution& execution);
 class Call {
  public:
   Call(const Input& input, const Execution& how, const Tuning& overrides,
-       std::span<Callback* const> callbacks = {});
+       std::span<Callback* const> callbacks = {}, Team* ranks = nullptr);
 
   /// For passes on the host while no back end is running.
-  HostPassContext host_pass();
+  HostPassContext host_pass() { return host_pass(rows); }
+  HostPassContext host_pass(const Rows& over);
 
   /// The lower of the caller's and the monitor's.
   std::int64_t host_budget() const;
@@ -69,6 +70,22 @@ class Call {
   void begin_pass(Phase phase, double done, double total, double pass_worth);
   void begin_pass_over_rows(Phase phase);
   void set_restart(int restart) { progress_.restart = restart; }
+  void set_rows_per_pass(std::int64_t count) { rows_per_pass_ = count; }
+
+  /// While one lives, progress stays where it puts it, whatever passes begin.
+  class HeldProgress {
+   public:
+    HeldProgress(Call& call, Phase phase, double done, double total) : call_(call) {
+      call.begin_pass(phase, done, total, 0);
+      call.progress_is_held_ = true;
+    }
+    HeldProgress(const HeldProgress&) = delete;
+    HeldProgress& operator=(const HeldProgress&) = delete;
+    ~HeldProgress() { call_.progress_is_held_ = false; }
+
+   private:
+    Call& call_;
+  };
 
   /// Counts rows, tells callbacks of progress, and throws if the call is cancelled. Any thread.
   void tick(std::int64_t rows_done);
@@ -88,6 +105,8 @@ class Call {
 
   const Execution& execution;
   const Tuning& tuning;
+  Team alone;
+  Team& team;
   Rows rows;
   HostMemory memory;
   MemoryCounter device_bytes;
@@ -105,7 +124,9 @@ class Call {
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_told_{};
   Progress progress_;
+  bool progress_is_held_ = false;
   double pass_worth_ = 0;
+  std::int64_t rows_per_pass_ = rows.count();
   std::atomic<std::int64_t> rows_done_{0};
   Report report_;
 };

@@ -14,19 +14,37 @@ std::int64_t lower_if_set(std::int64_t budget, std::int64_t limit) {
   return limit > 0 ? std::min(budget, limit) : budget;
 }
 
+/// For a rank that has none of the rows.
+class IdleBackend final : public Backend {
+ public:
+  AssignmentCounts sum_clusters(Centroids /*centroids*/, const ClusterSums& sums) override {
+    if (!std::exchange(sums_are_zero_, true)) {
+      std::fill_n(sums.limbs, sums.count * sums.layout.record_limbs(), 0);
+      std::fill_n(sums.touched, sums.count, 1);
+    }
+    return {};
+  }
+  void label(Centroids /*centroids*/, bool /*with_distances*/,
+             const NearestSink& /*sink*/) override {}
+  void lower_distances(Centroids /*seeds*/, RowStore& /*distances*/) override {}
+  void sum_gains(Centroids /*candidates*/, const RowStore& /*distances*/, double /*unit*/,
+                 std::span<std::uint64_t> gains) override {
+    std::ranges::fill(gains, 0);
+  }
+  void all_distances(Centroids /*centroids*/, const AllDistancesSink& /*sink*/) override {}
+
+ private:
+  bool sums_are_zero_ = false;
+};
+
 }  // namespace
 
 Ladder::Ladder(Call& call, const RowFacts& facts, const Job& job, const CallNeeds& needs)
     : call_(call),
+      facts_(facts),
+      rows_(&call.rows),
       job_(job),
       needs_(needs),
-      context_{call.rows,
-               facts,
-               call.memory,
-               call.pool,
-               call.execution.spill_directory,
-               [this](std::int64_t rows_done) { poll(rows_done); },
-               [&call](const std::string& message) { call.warn(message); }},
       ceilings_{too_many_bytes, too_many_bytes} {
   std::optional<Fallback> fallback;
   try {
@@ -70,6 +88,27 @@ void Ladder::open_device() {
   if (execution.monitor.on_sample) call_.watcher.watch_gpu(gpu_->pci_bus_id());
 }
 
+void Ladder::switch_to(const Rows& rows, const Job& job, const CallNeeds& needs) {
+  backend_.reset();
+  drop_seed_distances();
+  rows_ = &rows;
+  job_ = job;
+  needs_ = needs;
+  plan_is_stale_ = true;  // Planning asks the device, which may fail, so a step does it.
+}
+
+std::unique_ptr<Backend> Ladder::start_backend() {
+  if (rows_->count() == 0) return std::make_unique<IdleBackend>();
+  const BackendContext context{*rows_,
+                               facts_,
+                               call_.memory,
+                               call_.pool,
+                               call_.execution.spill_directory,
+                               [this](std::int64_t rows_done) { poll(rows_done); },
+                               [this](const std::string& message) { call_.warn(message); }};
+  return plan_.gpu ? gpu_->start(context, job_, *plan_.gpu) : start_cpu(context, job_, plan_.cpu);
+}
+
 bool Ladder::may_leave_gpu() const {
   return call_.execution.device.kind == Device::Kind::automatic;
 }
@@ -110,6 +149,7 @@ void Ladder::adopt(const WholePlan& plan) {
   backend_.reset();
   if (plan.seed_distances_on_disk != plan_.seed_distances_on_disk) drop_seed_distances();
   plan_ = plan;
+  plan_is_stale_ = false;
   call_.report().plan = plan.summary;
   const Budgets& lowered = monitors_budgets_;
   if (!plan.fits({lower_if_set(too_many_bytes, lowered.host),
@@ -129,14 +169,13 @@ void Ladder::replan(ErrorKind cause, const std::string& message) {
 void Ladder::step(const std::function<void(Backend&)>& work) {
   bool first_try = true;
   interruptions_ = 0;
+  call_.set_rows_per_pass(rows_->count());
   for (;;) {
     try {
+      if (plan_is_stale_) adopt(choose_plan());
       obey_monitor();
       if (std::exchange(first_try, false)) try_climbing();
-      if (!backend_) {
-        backend_ = plan_.gpu ? gpu_->start(context_, job_, *plan_.gpu)
-                             : start_cpu(context_, job_, plan_.cpu);
-      }
+      if (!backend_) backend_ = start_backend();
       if (!backend_) {  // A kernel path failed its probe.
         adopt(choose_plan());
         continue;

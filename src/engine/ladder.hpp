@@ -39,6 +39,12 @@ class Ladder {
   /// Chooses the device and the first plan; throws if there is none.
   Ladder(Call& call, const RowFacts& facts, const Job& job, const CallNeeds& needs);
 
+  /// Later steps run on other rows, which the same facts cover. The device stays, as do the lessons
+  /// of failures. The job needs no more memory, at the least, than the first one.
+  void switch_to(const Rows& rows, const Job& job, const CallNeeds& needs);
+  const Rows& rows() const { return *rows_; }
+  const Job& job() const { return job_; }
+
   /// Runs `work` until it gets through. It must be safe to start again from its beginning.
   void step(const std::function<void(Backend&)>& work);
 
@@ -61,6 +67,7 @@ class Ladder {
   struct Steered {};
 
   void open_device();
+  std::unique_ptr<Backend> start_backend();
   Budgets budgets();
   WholePlan choose_plan();
   void adopt(const WholePlan& plan);
@@ -73,9 +80,10 @@ class Ladder {
   bool may_leave_gpu() const;
 
   Call& call_;
+  const RowFacts& facts_;
+  const Rows* rows_;
   Job job_;
   CallNeeds needs_;
-  BackendContext context_;
   std::unique_ptr<Gpu> gpu_;
   WholePlan plan_;
   SeedDistances seed_distances_;
@@ -89,6 +97,7 @@ class Ladder {
   std::int64_t steps_ = 0;
   std::int64_t patience_ = 2;
   std::int64_t next_climb_ = 2;
+  bool plan_is_stale_ = false;
   Budgets monitors_budgets_;  ///< As last obeyed.
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <map>
+#include <sstream>
 
 #include <tilemeans/error.hpp>
 
@@ -27,6 +28,10 @@ void for_each_number(State& state, const Visit& visit) {
     visit(prefix + "seeding_rounds", run.seeding_rounds);
     visit(prefix + "iterations", run.iterations);
     visit(prefix + "converged", run.converged);
+    visit(prefix + "abandoned", run.abandoned);
+    visit(prefix + "batches", run.batches);
+    visit(prefix + "explained", run.explained);
+    visit(prefix + "last_explained", run.last_explained);
   };
   visit("state.restart", state.restart);
   visit_run("state.", state.run);
@@ -34,6 +39,9 @@ void for_each_number(State& state, const Visit& visit) {
   visit_run("state.best_", state.best_run);
   visit("state.best_inertia", state.best_inertia);
   visit("state.cut_short_at", state.cut_short_at);
+  visit("state.refine_moves", state.refine.moves);
+  visit("state.refine_failures", state.refine.failures);
+  visit("state.refine_best_overall", state.refine.best_overall);
 }
 
 template <class Number>
@@ -58,13 +66,17 @@ bool decode_number(const std::string& text, Number& number) {
   }
 }
 
-bool is_possible(const RunState& run, std::int64_t k) {
+bool is_possible(const RunState& run, std::int64_t k, bool hierarchical) {
   return run.seeds >= 0 && run.seeds <= k && run.seeding_rounds >= 0 && run.iterations >= 0 &&
-         (run.seeds == k || run.iterations == 0);
+         run.batches >= 0 && (run.seeds == k || run.iterations == 0 || hierarchical);
 }
 
 bool keeps_best(const FitState& state) {
   return state.best_restart >= 0 && !state.best_centroids.empty();
+}
+
+bool keeps_coarse(const FitState& state, std::int64_t k) {
+  return !state.coarse.empty() && state.run.seeding_rounds > 0 && state.run.seeds < k;
 }
 
 /// Leaves the numbers in `state` alone unless all is well.
@@ -75,14 +87,21 @@ void read_state(const SafetensorsReader& file, const ModelData& model, FitState&
       throw FileDefect("is damaged: metadata '" + key + "' is " + excerpt(file.text(key)));
     }
   });
-  if (!is_possible(read.run, model.k) || !is_possible(read.best_run, model.k) || read.restart < 0 ||
-      read.best_restart < -1 || read.best_restart > read.restart) {
+  if (!is_possible(read.run, model.k, !read.coarse.empty()) ||
+      !is_possible(read.best_run, model.k, false) || read.restart < 0 || read.best_restart < -1 ||
+      read.best_restart > read.restart || read.refine.moves < 0 || read.refine.moves >= model.k ||
+      read.refine.failures < 0) {
     throw FileDefect("is damaged: no fit can be in the state that it records");
   }
   if (read.run.seeds > 0) {
     file.read("state.centroids", read.centroids.first(read.run.seeds * model.features));
   }
-  if (keeps_best(read)) file.read("state.best_centroids", read.best_centroids);
+  read_weights(file, "state.weights", read.weights);
+  if (keeps_coarse(read, model.k)) file.read("state.coarse", read.coarse);
+  if (keeps_best(read)) {
+    file.read("state.best_centroids", read.best_centroids);
+    read_weights(file, "state.best_weights", read.best_weights);
+  }
   state = read;
 }
 
@@ -105,12 +124,6 @@ std::string differences(const Metadata& saved, const FitIdentity& identity) {
   return text;
 }
 
-/// The winner so far, or else the first restart's centroids; empty during its seeding.
-std::span<const double> best_so_far(const FitState& state, std::int64_t k) {
-  if (keeps_best(state) && !state.last_restart_won) return state.best_centroids;
-  return state.run.seeds == k ? state.centroids : std::span<double>();
-}
-
 fs::path anchored(const fs::path& directory) {
   std::error_code no_working_folder;
   const fs::path absolute = fs::absolute(directory, no_working_folder);
@@ -118,6 +131,21 @@ fs::path anchored(const fs::path& directory) {
 }
 
 }  // namespace
+
+std::string encode_numbers(const FitState& state) {
+  std::string text;
+  for_each_number(state, [&](const auto& /*key*/, auto n) { text += encode_number(n) + ' '; });
+  return text;
+}
+
+void decode_numbers(const std::string& text, FitState& state) {
+  std::istringstream words(text);
+  for_each_number(state, [&](const auto& /*key*/, auto& number) {
+    std::string word;
+    words >> word;
+    decode_number(word, number);
+  });
+}
 
 CheckpointFolder::CheckpointFolder(fs::path directory, FitIdentity identity, ModelData description)
     : directory_(std::move(directory)),
@@ -176,9 +204,18 @@ void CheckpointFolder::save(const FitState& state) {
   if (state.run.seeds > 0) {
     content.tensors["state.centroids"] = {state.centroids.first(state.run.seeds * model.features)};
   }
-  if (keeps_best(state)) content.tensors["state.best_centroids"] = {state.best_centroids};
-  if (const std::span<const double> best = best_so_far(state, model.k); !best.empty()) {
-    SafetensorsContent::Matrix& centroids = content.tensors["centroids"] = {best};
+  content.vectors["state.weights"] = state.weights;
+  if (keeps_coarse(state, model.k)) content.tensors["state.coarse"] = {state.coarse};
+  if (keeps_best(state)) {
+    content.tensors["state.best_centroids"] = {state.best_centroids};
+    content.vectors["state.best_weights"] = state.best_weights;
+  }
+  // The model is the winner so far, or else the first restart's centroids once they are seeded.
+  const bool earlier_wins = keeps_best(state) && !state.last_restart_won;
+  if (earlier_wins || state.run.seeds == model.k) {
+    content.vectors["cluster_weights"] = earlier_wins ? state.best_weights : state.weights;
+    SafetensorsContent::Matrix& centroids =
+        content.tensors["centroids"] = {earlier_wins ? state.best_centroids : state.centroids};
     if (!model.means.empty()) {
       centroids.convert = [&](double value, std::int64_t column) {
         return unscaled(value, model.means[column], model.scales[column], model.type);

@@ -19,24 +19,45 @@ struct RunState {
   std::int64_t seeding_rounds = 0;
   int iterations = 0;
   bool converged = false;
+  bool abandoned = false;  ///< A trial of refining that could not have won.
+
+  // For mini-batches. What is explained is the data's scatter less the inertia.
+  std::int64_t batches = 0;  ///< Done in the running pass.
+  double explained = 0;      ///< By those.
+  double last_explained = 0;  ///< By the pass before.
 };
 
-/// A fit's committed state: all else can be recomputed from the rows. The spans are k x features,
-/// in the space that is clustered, and belong to the fit.
+/// Where refining stands. Each of its trials is one more restart.
+struct RefineState {
+  std::int64_t moves = 0;   ///< Centroids that the next trial moves.
+  int failures = 0;         ///< Trials in a row that moved one and gained little or nothing.
+  double best_overall = 0;  ///< The best model's final inertia, where that is not `best_inertia`.
+};
+
+/// A fit's committed state: all else can be recomputed from the rows. The spans belong to the fit,
+/// and centroids are in the space that is clustered.
 struct FitState {
   int restart = 0;
   RunState run{};
   std::span<double> centroids{};  ///< Only the first `run.seeds` rows mean anything.
+  std::span<double> weights{};    ///< Of each centroid's rows, when it last moved.
+  std::span<double> coarse{};     ///< A hierarchical fit's first level, after its first round.
 
   int best_restart = -1;  ///< The best finished restart; -1 if there is none yet.
   RunState best_run{};
   double best_inertia = 0;
   std::span<double> best_centroids{};  ///< Empty if there is only one restart.
+  std::span<double> best_weights{};
+  RefineState refine{};
   /// The `max_iter` that cut a finished restart short, or -1: raising it changes that restart.
   int cut_short_at = -1;
   /// Makes `centroids` the checkpoint's model, in place of `best_centroids`. It is not read back.
   bool last_restart_won = false;
 };
+
+/// A state's numbers as text, for another process.
+std::string encode_numbers(const FitState& state);
+void decode_numbers(const std::string& text, FitState& state);
 
 /// Named values that must match for a checkpoint to be resumed, such as {"seed", "7"}.
 using FitIdentity = std::vector<std::pair<std::string, std::string>>;

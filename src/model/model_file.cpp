@@ -26,7 +26,8 @@ std::vector<Item> read_list(const SafetensorsReader& file, std::string_view key,
 }
 
 ModelData read_model(const SafetensorsReader& file) {
-  if (file.text("metric") != "euclidean") {
+  const Metric metric = file.text("metric") == "cosine" ? Metric::cosine : Metric::euclidean;
+  if (file.text("metric") != to_string(metric)) {
     throw FileDefect("uses the metric " + excerpt(file.text("metric")) +
                      ", which this tilemeans lacks; use a newer one");
   }
@@ -49,8 +50,16 @@ ModelData read_model(const SafetensorsReader& file) {
       std::ranges::any_of(model.scales, [](double scale) { return scale <= 0; })) {
     throw FileDefect("is damaged: 'column_scales' lacks a positive scale for each mean");
   }
+  model.metric = metric;
+  if (metric == Metric::cosine && !model.means.empty()) {
+    throw FileDefect("is damaged: it has both the cosine metric and column scales");
+  }
   model.centroids.resize(centroids->size());
   file.read("centroids", model.centroids);
+  if (file.find("cluster_weights") != nullptr) {
+    model.weights.resize(model.k);
+    read_weights(file, "cluster_weights", model.weights);
+  }
   return model;
 }
 
@@ -71,6 +80,7 @@ Model load_model(const std::string& name, const std::function<SafetensorsReader(
 SafetensorsContent whole_model(const ModelData& model) {
   SafetensorsContent content = describe_model(model);
   content.tensors["centroids"] = {model.centroids};
+  if (!model.weights.empty()) content.vectors["cluster_weights"] = model.weights;
   return content;
 }
 
@@ -79,10 +89,16 @@ SafetensorsContent whole_model(const ModelData& model) {
 SafetensorsContent describe_model(const ModelData& model) {
   return {.type = model.type,
           .columns = model.features,
-          .metadata = {{"metric", "euclidean"},
+          .metadata = {{"metric", std::string(to_string(model.metric))},
                        {"columns", encode_list(model.columns)},
                        {"column_means", encode_list(model.means)},
                        {"column_scales", encode_list(model.scales)}}};
+}
+
+void read_weights(const SafetensorsReader& file, std::string_view name, std::span<double> weights) {
+  file.read(name, weights);
+  if (std::ranges::any_of(weights, [](double weight) { return weight < 0; }))
+    throw FileDefect("is damaged: tensor " + excerpt(name) + " holds a negative weight");
 }
 
 std::string serialize_model(const Model& model) {

@@ -8,8 +8,11 @@
 
 namespace tilemeans::detail {
 
-/// All of a model's file but the tensor `centroids`.
+/// All of a model's file but its tensors.
 SafetensorsContent describe_model(const ModelData& model);
+
+/// Throws `FileDefect` for a negative one.
+void read_weights(const SafetensorsReader& file, std::string_view name, std::span<double> weights);
 
 /// The bytes that `Model::save` writes.
 std::string serialize_model(const Model& model);

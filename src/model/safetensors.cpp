@@ -107,13 +107,17 @@ void write_safetensors(const SafetensorsContent& content, const Sink& sink) {
   for (const auto& [key, value] : content.metadata) header.metadata[key] = as_utf8(value);
   header.metadata["tilemeans_format"] = std::to_string(format_version);
   std::int64_t offset = 0;
-  for (const auto& [name, matrix] : content.tensors) {
-    const Tensor tensor{content.type, std::ssize(matrix.values) / content.columns, content.columns,
-                        offset};
-    header.tensors[name] = tensor;
-    offset += tensor.bytes();
-  }
+  const auto append = [&](const std::string& name, DataType type, std::int64_t size,
+                          std::int64_t columns) {
+    offset += (header.tensors[name] = {type, size / columns, columns, offset}).bytes();
+  };
+  for (const auto& [name, values] : content.vectors)
+    append(name, DataType::float64, std::ssize(values), 1);
+  for (const auto& [name, matrix] : content.tensors)
+    append(name, content.type, std::ssize(matrix.values), content.columns);
   const auto stream_tensor = [&](const std::string& name, const Sink& to) {
+    if (content.vectors.contains(name))
+      return encode_values<double>({content.vectors.at(name)}, 1, to);
     const auto encode =
         content.type == DataType::float64 ? encode_values<double> : encode_values<float>;
     encode(content.tensors.at(name), content.columns, to);
@@ -131,6 +135,7 @@ void write_safetensors(const SafetensorsContent& content, const Sink& sink) {
   }
   sink({reinterpret_cast<const char*>(&length), sizeof length});
   sink(text);
+  for (const auto& entry : content.vectors) stream_tensor(entry.first, sink);
   for (const auto& entry : content.tensors) stream_tensor(entry.first, sink);
 }
 

@@ -22,7 +22,7 @@ class NewerFormat : public FileDefect {
   using FileDefect::FileDefect;
 };
 
-/// What to write. Every tensor has the same type and columns, so all stay aligned.
+/// What to write.
 struct SafetensorsContent {
   struct Matrix {
     std::span<const double> values{};
@@ -33,7 +33,9 @@ struct SafetensorsContent {
   DataType type = DataType::float32;
   std::int64_t columns = 0;
   Metadata metadata{};
-  std::map<std::string, Matrix> tensors{};
+  std::map<std::string, Matrix> tensors{};  ///< Of that type, with those columns.
+  /// Single columns of float64. They come first in the file, so that all tensors stay aligned.
+  std::map<std::string, std::span<const double>> vectors{};
 };
 
 /// The same content always gives the same bytes.

@@ -72,7 +72,7 @@ CpuPlan roomiest_plan(const Job& job, const Tuning& tuning) {
             job.threads);
   plan.group_size = tuning.centroid_tile > 0 ? round_up<std::int64_t>(tuning.centroid_tile, 64)
                                              : best_group_size(job);
-  if (job.task == Task::fit) {
+  if (job.task == Task::fit && !job.one_pass) {
     // Narrow rows in memory are converted on each pass, which beats a copy several times their
     // size.
     const bool narrow_view =

@@ -188,7 +188,7 @@ class Ladder {
   }
 
   void keep(Extras extras, GpuPlan& plan) const {
-    const bool prunes = !tuning_.no_pruning && method_ != GpuMethod::boxes;
+    const bool prunes = !tuning_.no_pruning && !job_.one_pass && method_ != GpuMethod::boxes;
     plan.keeps_sums = true;
     plan.keeps_row_state = extras < Extras::none;
     plan.keeps_history = prunes && extras < Extras::no_history;

@@ -25,7 +25,7 @@ struct Job {
   std::int64_t features = 0;
   DataType stored_type = DataType::float32;
   RowPlace place = RowPlace::host_view;
-  /// Whether the view is row-major, unpadded, in the compute type and not standardized.
+  /// Whether the view is row-major, unpadded, in the compute type and not scaled.
   bool plain_view = true;
   std::int64_t scratch_bytes_per_row = 0;  ///< For `Rows::read`.
   bool weighted = false;
@@ -34,6 +34,7 @@ struct Job {
   std::int64_t candidates = 0;
   SumLayout sums{};  ///< For `Task::fit`.
   int threads = 1;
+  bool one_pass = false;  ///< Whether nothing is worth keeping for another pass.
 };
 
 /// Overrides with which tests and benchmarks force a path. Zero or empty leaves it to the planner.

@@ -22,7 +22,7 @@ WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
   // Seeding keeps a distance per row. A few always stay in memory; many stay there unless they
   // would take the back end's room.
   const std::int64_t distances = job.candidates > 0 ? 8 * job.rows : 0;
-  const bool few = distances <= 64 << 10;
+  const bool few = distances <= few_seed_distances_bytes;
   const std::int64_t room = budgets.host - needs.held;
   plan_back_end(room - distances);
   const bool crowded = plan.summary.peak_host_bytes > room - distances ||

@@ -8,6 +8,9 @@
 
 namespace tilemeans::detail {
 
+/// Seeding's distances stay in memory, under any budget, up to this size.
+inline constexpr std::int64_t few_seed_distances_bytes = 64 << 10;
+
 /// Host memory that a call needs besides its back end's.
 struct CallNeeds {
   std::int64_t held = 0;      ///< Beside the back end: centroids, sums, labels and the like.

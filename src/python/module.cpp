@@ -47,8 +47,10 @@ nb::object to_array(std::vector<std::int32_t> labels) {
   return nb::ndarray<nb::numpy, std::int32_t>(held->data(), {held->size()}, owner).cast();
 }
 
-nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start, Options options,
-                  const nb::list& callbacks) {
+/// Calls `fitting(input, options)`, which is `fit` or `partial_fit`.
+template <class Fitting>
+nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* start, Options options,
+                      const nb::list& callbacks, const Fitting& fitting) {
   if (start != nullptr) options.initial_centroids = start->input();
   Interruptible call;
   options.execution.stop = call.token();
@@ -64,9 +66,33 @@ nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start, O
 
   const Input input = rows.input(span_of(weights));
   std::optional<Result> result;
-  call.run([&] { result = fit(input, options); });
+  call.run([&] { result = fitting(input, options); });
   return nb::make_tuple(result->model, to_array(std::move(result->labels)), result->inertia,
-                        result->iterations, to_python(result->report));
+                        result->iterations, result->imbalance, to_python(result->report));
+}
+
+nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start,
+                  const Options& options, const nb::list& callbacks) {
+  return run_fitting(rows, weights, start, options, callbacks,
+                     [](const Input& input, const Options& given) { return fit(input, given); });
+}
+
+nb::tuple run_partial_fit(const Rows& rows, const Weights& weights, const Rows* start,
+                          const Options& options, const nb::list& callbacks,
+                          const std::optional<Model>& model) {
+  return run_fitting(
+      rows, weights, start, options, callbacks,
+      [&](const Input& input, const Options& given) { return partial_fit(input, given, model); });
+}
+
+/// `weights` are those that a fit's model had, or none.
+Model model_from(const Rows& centroids, std::vector<std::string> columns, Metric metric,
+                 std::vector<double> weights) {
+  const Model model = Model::from_centroids(centroids.input(), std::move(columns), metric);
+  if (std::ssize(weights) != model.k()) return model;
+  detail::ModelData data = detail::ModelAccess::data(model);
+  data.weights = std::move(weights);
+  return detail::ModelAccess::make(std::move(data));
 }
 
 /// Returns `use(execution, tuning)`, with both set to answer Ctrl-C.
@@ -144,6 +170,15 @@ void bind_inputs(nb::module_& module) {
       .value("kmeans_plus_plus", Init::kmeans_plus_plus)
       .value("random", Init::random);
 
+  nb::enum_<Metric>(module, "Metric")
+      .value("euclidean", Metric::euclidean)
+      .value("cosine", Metric::cosine);
+
+  nb::enum_<Algorithm>(module, "Algorithm")
+      .value("lloyd", Algorithm::lloyd)
+      .value("minibatch", Algorithm::minibatch)
+      .value("hierarchical", Algorithm::hierarchical);
+
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("k", &Options::k)
@@ -153,6 +188,11 @@ void bind_inputs(nb::module_& module) {
       .def_rw("tol", &Options::tol)
       .def_rw("seed", &Options::seed)
       .def_rw("columns", &Options::columns)
+      .def_rw("metric", &Options::metric)
+      .def_rw("algorithm", &Options::algorithm)
+      .def_rw("batch_size", &Options::batch_size)
+      .def_rw("sample", &Options::sample)
+      .def_rw("refine", &Options::refine)
       .def_rw("execution", &Options::execution)
       .def("set_checkpoints", [](Options& self, const std::filesystem::path& directory,
                                  int iterations, std::int64_t milliseconds, bool resume) {
@@ -162,14 +202,14 @@ void bind_inputs(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
-      .def_static("from_centroids",
-                  [](const Rows& centroids, std::vector<std::string> columns) {
-                    return Model::from_centroids(centroids.input(), std::move(columns));
-                  })
+      .def_static("from_centroids", &model_from)
       .def_static("load", &Model::load, nb::call_guard<nb::gil_scoped_release>())
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("centroids", &centroids_of)
       .def_prop_ro("columns", &Model::columns)
+      .def_prop_ro("metric", &Model::metric)
+      .def_prop_ro("weights",
+                   [](const Model& self) { return detail::ModelAccess::data(self).weights; })
       .def_prop_ro("standardized", [](const Model& self) { return !self.column_scales().empty(); })
       .def("predict", &predict_into, "rows"_a, "execution"_a, "out"_a.noconvert())
       .def("transform", &transform_into<float>, "rows"_a, "execution"_a, "out"_a.noconvert())
@@ -222,6 +262,8 @@ NB_MODULE(_native, module) {
   bind_report_callback(module);
   module.def("fit", &run_fit, "rows"_a, "weights"_a.none(), "start"_a.none(), "options"_a,
              "callbacks"_a);
+  module.def("partial_fit", &run_partial_fit, "rows"_a, "weights"_a.none(), "start"_a.none(),
+             "options"_a, "callbacks"_a, "model"_a.none());
   module.def("classify_error",
              [](std::string_view message) { return to_string(classify_error(message)); });
   module.def("version", &version);

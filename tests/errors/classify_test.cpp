@@ -24,6 +24,7 @@ TEST(ClassifyError, DeviceOutOfMemory) {
                "cupy.cuda.memory.OutOfMemoryError",
                "MemoryError: std::bad_alloc: CUDA error at: pool.hpp:62: cudaErrorMemoryAllocation",
                "std::bad_alloc: RMM failure at: limiting.hpp:152: Exceeded memory limit",
+               // NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
                "Failed to load in-memory CUBIN (compiled for a different GPU?): "
                "CUDA_ERROR_OUT_OF_MEMORY",
                "cuda runtime error (2)",

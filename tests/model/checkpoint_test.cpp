@@ -25,11 +25,13 @@ constexpr const char* third = "checkpoint-000003.safetensors";
 
 auto numbers(const FitState& state) {
   const auto of = [](const detail::RunState& run) {
-    return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged);
+    return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged,
+                      run.abandoned, run.batches, run.explained, run.last_explained);
   };
   return std::tuple_cat(
       of(state.run), of(state.best_run),
-      std::tuple(state.restart, state.best_restart, state.best_inertia, state.cut_short_at));
+      std::tuple(state.restart, state.best_restart, state.best_inertia, state.cut_short_at,
+                 state.refine.moves, state.refine.failures, state.refine.best_overall));
 }
 
 class Checkpoints : public ::testing::Test {
@@ -48,7 +50,7 @@ class Checkpoints : public ::testing::Test {
   void save_iterations(std::initializer_list<int> iterations) {
     CheckpointFolder checkpoints = open();
     for (const int iteration : iterations) {
-      checkpoints.save({.run = {.seeds = 3, .iterations = iteration}, .centroids = centroids});
+      checkpoints.save({.run = {.seeds = 3, .iterations = iteration}, .centroids = centroids, .weights = weights});
     }
   }
 
@@ -57,10 +59,14 @@ class Checkpoints : public ::testing::Test {
     return {.restart = 2,
             .run = {.seeds = 2, .seeding_rounds = 1},
             .centroids = centroids,
+            .weights = weights,
+            .coarse = coarse,
             .best_restart = 1,
-            .best_run = {.seeds = 3, .seeding_rounds = 2, .iterations = 9, .converged = true},
+            .best_run = {.seeds = 3, .seeding_rounds = 2, .iterations = 9, .converged = true, .last_explained = 2.5},
             .best_inertia = 0.1,
             .best_centroids = best,
+            .best_weights = best_weights,
+            .refine = {.moves = 2, .failures = 4, .best_overall = 0.7},
             .cut_short_at = 20};
   }
 
@@ -76,7 +82,13 @@ class Checkpoints : public ::testing::Test {
   Values best{1, 2, 3, 4, 5, 6};
   Values loaded_centroids = Values(6, -1);
   Values loaded_best = Values(6, -1);
-  FitState loaded{.centroids = loaded_centroids, .best_centroids = loaded_best};
+  Values weights{0, 0, 0};
+  Values best_weights{7, 0.5, 1e300};
+  Values coarse{9, 8, 7, 6};
+  Values loaded_weights = Values(3, -1);
+  Values loaded_best_weights = Values(3, -1);
+  Values loaded_coarse = Values(4, -1);
+  FitState loaded{.centroids = loaded_centroids, .weights = loaded_weights, .coarse = loaded_coarse, .best_centroids = loaded_best, .best_weights = loaded_best_weights};
   std::string warnings;
   CheckpointFolder::Warn warn = [this](const std::string& text) { warnings += text + "\n"; };
 };
@@ -91,6 +103,9 @@ TEST_F(Checkpoints, Version1OpensWholeAndIsStillWhatWeWrite) {
   EXPECT_EQ(numbers(loaded), numbers(third_restart()));
   EXPECT_EQ(loaded_centroids, (Values{0.1, 0.2, 0.3, 0.4, -1, -1}));
   EXPECT_EQ(loaded_best, best);
+  EXPECT_EQ(loaded_weights, weights);
+  EXPECT_EQ(loaded_best_weights, best_weights);
+  EXPECT_EQ(loaded_coarse, coarse);
   EXPECT_EQ(warnings, "");
 
   const Model model = Model::load(fixture);
@@ -101,9 +116,9 @@ TEST_F(Checkpoints, Version1OpensWholeAndIsStillWhatWeWrite) {
 
 TEST_F(Checkpoints, HoldAModelOnlyOnceSeedingIsOver) {
   CheckpointFolder checkpoints = open();
-  for (const int seeds : {0, 2}) checkpoints.save({.run = {.seeds = seeds}, .centroids = best});
+  for (const int seeds : {0, 2}) checkpoints.save({.run = {.seeds = seeds}, .centroids = best, .weights = weights});
   EXPECT_TRUE(fails_with<BadInput>([&] { Model::load(folder / first); }, {"seeding", "resume"}));
-  checkpoints.save({.run = {.seeds = 3}, .centroids = best});
+  checkpoints.save({.run = {.seeds = 3}, .centroids = best, .weights = weights});
   EXPECT_EQ(Model::load(folder / third).centroids()[5], 224);
 }
 

@@ -29,7 +29,8 @@ ModelData sample_model() {
           .centroids = {1.5, -0.0, 0x1p-149, 0x1.fffffep127, -7, 0.25},
           .columns = {"x", "h\xC3\xB6he \"m\"", ""},
           .means = {0.1, -0.0, 1e300},
-          .scales = {1.0 / 3, 5e-324, 2}};
+          .scales = {1.0 / 3, 5e-324, 2},
+          .weights = {0.1, 1e300}};
 }
 
 std::string bytes_of(const ModelData& model) {
@@ -43,6 +44,8 @@ bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
 void expect_same(const Model& loaded, const ModelData& expected) {
   const ModelData& actual = ModelAccess::data(loaded);
   EXPECT_EQ(actual.k, expected.k);
+  EXPECT_EQ(actual.metric, expected.metric);
+  EXPECT_EQ(actual.weights, expected.weights);
   EXPECT_EQ(actual.features, expected.features);
   EXPECT_EQ(actual.type, expected.type);
   EXPECT_EQ(actual.columns, expected.columns);

@@ -24,16 +24,17 @@ from . import _native
 from ._data import as_rows, as_weights, check_features
 from ._errors import InvalidArgument
 from ._events import Callback, Report
-from ._parameters import callbacks_of, execution_of, options_of
+from ._parameters import callbacks_of, execution_of, metric_of, options_of
 
 _Self = TypeVar("_Self", bound="KMeans")
 _Path = str | PathLike[str]
+_Outcome = tuple[_native.Model, NDArray[np.int32], float, int, float, Report]
 
 
-def _warn(report: Report) -> None:
+def _warn(report: Report, stacklevel: int = 3) -> None:
     for message in report.warnings:
         category = ConvergenceWarning if "distinct" in message else RuntimeWarning
-        warnings.warn(message, category, stacklevel=3)
+        warnings.warn(message, category, stacklevel=stacklevel)
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -58,8 +59,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         An int is the seed that kmeans-cli and C++ take. With `checkpoint_dir`, None is 0.
     copy_x : bool, default=True
         Has no effect: X is never changed.
-    algorithm : {"lloyd", "elkan"}, default="lloyd"
-        Has no effect: both name the same result, and pruning is chosen by shape.
+    algorithm : {"lloyd", "elkan", "minibatch", "hierarchical"}, default="lloyd"
+        "elkan" is "lloyd": pruning is chosen by shape. The other two need fewer passes at large k.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" scales rows and centres to length 1.
+    batch_size : int or None, default=None
+        Rows in a batch of "minibatch", roughly. None chooses from the rows and `n_clusters`.
+    sample : int or None, default=None
+        Train on this many rows, drawn by `random_state`. Every row still gets a label.
+    refine : bool, default=False
+        Afterwards move centres from where they are least useful, while that lowers the inertia.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" takes a GPU if one works, and may finish on the CPU.
     n_threads : int or None, default=None
@@ -82,6 +91,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_ : ndarray of shape (n_samples,)
     inertia_ : float
     n_iter_ : int
+    imbalance_ : float
+        `n_clusters` times the sum of the clusters' squared shares of the rows; 1 is even.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X's columns have names that are all strings.
@@ -93,6 +104,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_: NDArray[np.int32]
     inertia_: float
     n_iter_: int
+    imbalance_: float
     n_features_in_: int
     feature_names_in_: NDArray[np.object_]
     report_: Report
@@ -108,7 +120,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         verbose: int = 0,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         copy_x: bool = True,
-        algorithm: Literal["lloyd", "elkan"] = "lloyd",
+        algorithm: Literal["lloyd", "elkan", "minibatch", "hierarchical"] = "lloyd",
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        batch_size: int | None = None,
+        sample: int | None = None,
+        refine: bool = False,
         device: str = "auto",
         n_threads: int | None = None,
         device_memory: int | str | None = None,
@@ -128,6 +144,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.metric = metric
+        self.batch_size = batch_size
+        self.sample = sample
+        self.refine = refine
         self.device = device
         self.n_threads = n_threads
         self.device_memory = device_memory
@@ -144,23 +164,36 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         callbacks = callbacks_of(self)
         rows = as_rows(X)
         weights = as_weights(sample_weight, rows.count)
-        if rows.count < options.k:
-            raise InvalidArgument(f"n_samples={rows.count} should be >= n_clusters={options.k}.")
-        features = BaseEstimator()
-        check_features(features, X, rows, reset=True)
-        options.columns = list(getattr(features, "feature_names_in_", ()))
-
+        features = self._check_first_rows(X, rows, options)
         fits = (
             _native.fit(rows, weights, start, options, [c._for_native() for c in callbacks])
             for start in self._starts(X, rows, options)
         )
-        best = min(fits, key=lambda outcome: outcome[2])
-        model, self.labels_, self.inertia_, self.n_iter_, self.report_ = best
-        self._adopt(model)
-        self.__dict__.update(vars(features))
-        _warn(self.report_)
-        for callback in callbacks:
-            callback.on_end(self)
+        self._take(min(fits, key=lambda outcome: outcome[2]), features, callbacks)
+        return self
+
+    def partial_fit(
+        self: _Self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> _Self:
+        """Move the centres by one mini-batch; the first also seeds them, unless they are fitted.
+
+        `labels_` and `inertia_` are then those of this batch.
+        """
+        options = options_of(self)
+        callbacks = callbacks_of(self)
+        rows = as_rows(X)
+        weights = as_weights(sample_weight, rows.count)
+        model, start = None, None
+        if hasattr(self, "cluster_centers_"):
+            check_features(self, X, rows, reset=False)
+            features = {key: value for key, value in vars(self).items() if key.endswith("_in_")}
+            model = self._model()
+        else:
+            features = self._check_first_rows(X, rows, options)
+            start = next(self._starts(X, rows, options))
+        natives = [callback._for_native() for callback in callbacks]
+        outcome = _native.partial_fit(rows, weights, start, options, natives, model)
+        self._take(outcome, features, callbacks)
         return self
 
     def fit_predict(
@@ -205,6 +238,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         model = _native.Model.load(file)
         estimator = cls(**parameters)
         estimator._adopt(model)
+        estimator.metric = "cosine" if model.metric is _native.Metric.cosine else "euclidean"
         estimator.n_clusters, estimator.n_features_in_ = estimator.cluster_centers_.shape
         # kmeans-cli numbers the columns of a file that has no header.
         if model.columns != [str(i) for i in range(len(model.columns))]:
@@ -220,9 +254,30 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
+    def _check_first_rows(
+        self, X: Any, rows: _native.Rows, options: _native.Options
+    ) -> dict[str, Any]:
+        """Returns the attributes that describe X's features, for `_take`."""
+        if rows.count < options.k:
+            raise InvalidArgument(f"n_samples={rows.count} should be >= n_clusters={options.k}.")
+        features = BaseEstimator()
+        check_features(features, X, rows, reset=True)
+        options.columns = list(getattr(features, "feature_names_in_", ()))
+        return vars(features)
+
+    def _take(self, outcome: _Outcome, features: dict[str, Any], callbacks: list[Callback]) -> None:
+        model, self.labels_, self.inertia_, self.n_iter_, self.imbalance_, self.report_ = outcome
+        self._adopt(model)
+        self.__dict__.update(features)
+        _warn(self.report_, stacklevel=4)
+        for callback in callbacks:
+            callback.on_end(self)
+
     def _adopt(self, model: _native.Model) -> None:
         self.__dict__.pop("feature_names_in_", None)
         self.cluster_centers_ = model.centroids()
+        self._metric = model.metric.name
+        self._weights = model.weights
         self._standardized = model if model.standardized else None
 
     def _model(self) -> _native.Model:
@@ -231,7 +286,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         model: _native.Model | None = getattr(self, "_standardized", None)
         if model is None:
             names = list(getattr(self, "feature_names_in_", ()))
-            return _native.Model.from_centroids(as_rows(self.cluster_centers_), names)
+            metric = _native.Metric[self._metric] if hasattr(self, "_metric") else metric_of(self)
+            weights = getattr(self, "_weights", [])
+            return _native.Model.from_centroids(
+                as_rows(self.cluster_centers_), names, metric, weights
+            )
         if not np.array_equal(model.centroids(), self.cluster_centers_):
             raise InvalidArgument("cluster_centers_ of a standardized model cannot be changed")
         return model

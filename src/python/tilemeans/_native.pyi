@@ -36,6 +36,15 @@ class Init(enum.Enum):
     kmeans_plus_plus = 1
     random = 2
 
+class Metric(enum.Enum):
+    euclidean = 0
+    cosine = 1
+
+class Algorithm(enum.Enum):
+    lloyd = 0
+    minibatch = 1
+    hierarchical = 2
+
 class Options:
     k: int
     init: Init
@@ -44,6 +53,11 @@ class Options:
     tol: float
     seed: int
     columns: list[str]
+    metric: Metric
+    algorithm: Algorithm
+    batch_size: int
+    sample: int
+    refine: bool
     execution: Execution
     def set_checkpoints(
         self, directory: str | PathLike[str], iterations: int, milliseconds: int, resume: bool, /
@@ -51,13 +65,19 @@ class Options:
 
 class Model:
     @staticmethod
-    def from_centroids(centroids: Rows, columns: list[str], /) -> Model: ...
+    def from_centroids(
+        centroids: Rows, columns: list[str], metric: Metric, weights: list[float], /
+    ) -> Model: ...
     @staticmethod
     def load(file: str | PathLike[str], /) -> Model: ...
     def save(self, file: str | PathLike[str], /) -> None: ...
     def centroids(self) -> NDArray[np.floating[Any]]: ...
     @property
     def columns(self) -> list[str]: ...
+    @property
+    def metric(self) -> Metric: ...
+    @property
+    def weights(self) -> list[float]: ...
     @property
     def standardized(self) -> bool: ...
     def predict(self, rows: Rows, execution: Execution, out: NDArray[np.int32]) -> Report: ...
@@ -87,6 +107,14 @@ def fit(
     start: Rows | None,
     options: Options,
     callbacks: list[object],
-) -> tuple[Model, NDArray[np.int32], float, int, Report]: ...
+) -> tuple[Model, NDArray[np.int32], float, int, float, Report]: ...
+def partial_fit(
+    rows: Rows,
+    weights: NDArray[np.float64] | None,
+    start: Rows | None,
+    options: Options,
+    callbacks: list[object],
+    model: Model | None,
+) -> tuple[Model, NDArray[np.int32], float, int, float, Report]: ...
 def classify_error(message: str, /) -> str: ...
 def version() -> str: ...

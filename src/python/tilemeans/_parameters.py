@@ -13,12 +13,13 @@ from sklearn.utils import check_random_state
 
 from ._errors import InvalidArgument
 from ._events import Callback, Verbose
-from ._native import Execution, Init, Options
+from ._native import Algorithm, Execution, Init, Metric, Options
 
 if TYPE_CHECKING:
     from ._estimator import KMeans
 
 _INITS = {"auto": Init.automatic, "k-means++": Init.kmeans_plus_plus, "random": Init.random}
+_ALGORITHMS = {**Algorithm.__members__, "elkan": Algorithm.lloyd}
 _SIZE = re.compile(r"(\d+\.?\d*) *(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
 
 
@@ -90,6 +91,27 @@ def execution_of(estimator: KMeans) -> Execution:
     )
 
 
+def _choose_method(estimator: KMeans, options: Options) -> None:
+    if str(estimator.algorithm) not in _ALGORITHMS:
+        _refuse("algorithm", estimator.algorithm, "'lloyd', 'elkan', 'minibatch' or 'hierarchical'")
+    options.algorithm = _ALGORITHMS[estimator.algorithm]
+    options.metric = metric_of(estimator)
+    if estimator.batch_size is not None:
+        options.batch_size = _count("batch_size", estimator.batch_size, most=2**40)
+    if estimator.sample is not None:
+        options.sample = _count("sample", estimator.sample, most=2**40)
+    refine: object = estimator.refine
+    if not isinstance(refine, bool | np.bool_):
+        _refuse("refine", refine, "True or False")
+    options.refine = bool(refine)
+
+
+def metric_of(estimator: KMeans) -> Metric:
+    if str(estimator.metric) not in Metric.__members__:
+        _refuse("metric", estimator.metric, "'euclidean' or 'cosine'")
+    return Metric[estimator.metric]
+
+
 def options_of(estimator: KMeans) -> Options:
     options = Options()
     options.k = _count("n_clusters", estimator.n_clusters)
@@ -98,8 +120,7 @@ def options_of(estimator: KMeans) -> Options:
     if not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
         _refuse("tol", tol, "a float of 0 or more")
     options.tol = float(tol)
-    if estimator.algorithm not in ("lloyd", "elkan"):
-        _refuse("algorithm", estimator.algorithm, "'lloyd' or 'elkan'")
+    _choose_method(estimator, options)
 
     init = estimator.init
     if isinstance(init, str):

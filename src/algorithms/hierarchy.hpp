@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "src/algorithms/fit_context.hpp"
+
+namespace tilemeans::detail {
+
+/// Finds k centroids in two levels. To a fit it is a way of seeding: the first round finds the
+/// coarse clusters, each later one splits one of them, and no iterations follow.
+class Hierarchy {
+ public:
+  Hierarchy(const FitContext& fit, RandomStream random) : fit_(fit), random_(random) {}
+
+  /// If it throws, `state.run` is unchanged.
+  void run_round(FitState& state);
+
+ private:
+  void find_coarse(FitState& state);
+  void split(std::int64_t part, FitState& state);
+  std::int64_t share_of(const Partition& partition, std::int64_t part, std::int64_t left) const;
+  RunState cluster(MovingCentroids centroids, int max_iter, RandomStream random);
+
+  const FitContext& fit_;
+  RandomStream random_;
+  std::optional<Partition> partition_;
+};
+
+}  // namespace tilemeans::detail
