@@ -156,7 +156,10 @@ class Fit {
     if (empty_clusters > 0 && !stream_) {
       call_.warn("only " + std::to_string(job_.k - empty_clusters) +
                  " distinct clusters were found for k = " + std::to_string(job_.k) +
-                 "; the data may have fewer distinct rows than k");
+                 (options_.algorithm == Algorithm::lloyd
+                      ? "; the data may have fewer distinct rows than k"
+                      : "; unless the data has too few distinct rows, an iteration of lloyd from "
+                        "these centroids fills the rest"));
     }
 
     result.report = call_.report();

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "src/algorithms/part_repair.hpp"
+
 namespace tilemeans::detail {
 namespace {
 
 /// The coarse level only divides the work, so it need not settle.
 constexpr int most_coarse_iterations = 10;
+constexpr int most_evening_iterations = 8;
 
 /// Closes the gaps of centroids that have no rows; returns how many are left.
 std::int64_t drop_empty(MovingCentroids centroids) {
@@ -42,7 +45,7 @@ void Hierarchy::find_coarse(FitState& state) {
   const std::int64_t parts = fit_.recipe.parts;
   fit_.stage.use_for_seeding(parts, random_.child(-1));
   cluster({state.coarse, state.weights.first(parts)},
-          std::min(fit_.options.max_iter, most_coarse_iterations), random_.child(0));
+          std::min(fit_.options.max_iter, most_coarse_iterations), 0, random_.child(0));
   state.run.converged = true;
   ++state.run.seeding_rounds;
 }
@@ -60,7 +63,10 @@ void Hierarchy::split(std::int64_t part, FitState& state) {
     partition_->use(part, {.k = count, .candidates = candidates});
     const MovingCentroids own{state.centroids.subspan(run.seeds * features, count * features),
                               state.weights.subspan(run.seeds, count)};
-    const RunState inner = cluster(own, fit_.options.max_iter, random_.child(part + 1));
+    const int max_iter = fit_.options.max_iter;
+    const RunState inner = cluster(own, max_iter, std::min(max_iter / 2, most_evening_iterations),
+                                   random_.child(part + 1));
+    if (inner.iterations > 0) anchor_far_centroids(fit_, own);
     run.seeds += inner.iterations > 0 ? drop_empty(own) : count;
     run.iterations = std::max(run.iterations, inner.iterations);
     run.converged = run.converged && inner.converged;
@@ -89,8 +95,9 @@ std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
                                   std::min(partition.rows_of(part), left - later_parts));
 }
 
-/// Seeds and iterates on the rows that are on the stage.
-RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, RandomStream random) {
+/// Seeds and iterates on the rows that are on the stage. The first iterations may even out sizes.
+RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, int evening_iterations,
+                            RandomStream random) {
   const std::int64_t count = centroids.view().count;
   RunState run;
   Seeder seeder(fit_.call, fit_.ladder, fit_.buffers.seeding, {fit_.options.init, count}, random);
@@ -100,8 +107,10 @@ RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, RandomStrea
   const double tolerance =
       fit_.spread.tolerance * static_cast<double>(count) / static_cast<double>(fit_.recipe.k);
   Lloyd lloyd(fit_.call, fit_.ladder, fit_.buffers.update, centroids, {});
-  for (bool torn = false; run.iterations < max_iter && !run.converged; ++run.iterations)
+  for (bool torn = false; run.iterations < max_iter && !run.converged; ++run.iterations) {
     run.converged = lloyd.iterate(run.iterations, max_iter, torn).shift <= tolerance;
+    if (run.iterations < evening_iterations && even_out(fit_, centroids, lloyd)) run.converged = false;
+  }
   return run;
 }
 

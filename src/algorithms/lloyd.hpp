@@ -52,6 +52,9 @@ class Lloyd {
   /// the centroids are as they were unless `centroids_are_torn` is left set.
   Iteration iterate(int iterations_done, int max_iter, bool& centroids_are_torn);
 
+  /// For a centroid that someone else moved between iterations.
+  void note_moved(std::int64_t cluster) { totals_.feign_change(cluster); }
+
   /// What the last move took off the inertia, if that is derived.
   double gain() const { return gain_; }
 

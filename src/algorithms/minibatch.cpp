@@ -1,10 +1,11 @@
-// A centroid is the mean of the rows that it remembers. New rows push some of the old ones out,
-// which were assigned when the centroids were worse.
+// A centroid is the mean of the rows that it remembers. It forgets old ones, which were assigned when
+// the centroids were worse. In the first pass, and in a stream, new rows push old ones out. A later
+// pass fades the memory once and then counts all rows alike, because a centroid ends best at the
+// plain mean of its rows.
 
 #include "src/algorithms/minibatch.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 #include <numeric>
 
@@ -14,10 +15,20 @@
 namespace tilemeans::detail {
 namespace {
 
-double knob(const char* name, double usual) { const char* v = std::getenv(name); return v ? std::atof(v) : usual; }
+/// Makes a batch count in proportion to how late it came.
+constexpr double first_pass_displacement = 0.5;
 
-/// A stream has no passes to count. Forgetting half makes a batch count by how late it came.
-constexpr double stream_forgetting = 0.5;
+/// Later passes keep more, so that the centroids settle.
+double share_kept_for(int pass) { return std::clamp(pass / 32.0, 0.125, 0.5); }
+
+/// A cluster is starved below this share of the mean weight,
+constexpr double starving_share = 0.2;
+/// once that is this many rows: before, some go without by chance.
+constexpr double rows_to_judge = 4;
+/// What splitting a cluster is expected to take off its inertia.
+constexpr double split_gain = 0.1;
+/// A revived centroid starts this far along from its donor to the donor's latest rows.
+constexpr double split_step = 1.0 / 32;
 
 /// Runs of rows are read faster than single ones, but a batch needs many runs to be a fair sample.
 std::int64_t run_length(const Recipe& recipe) {
@@ -30,12 +41,16 @@ std::int64_t run_length(const Recipe& recipe) {
 void MiniBatch::take_next_batch(RunState& run, Iteration& pass) {
   const Recipe& recipe = fit_.recipe;
   fit_.stage.use(dealt_batch(recipe.training_rows, recipe.batches, run.batches, run_length(recipe),
-                             random_.child(knob("SHUFFLE", 1) != 0 ? run.iterations : 0)),
+                             random_.child(run.iterations)),
                  {.k = recipe.k, .one_pass = true});
   const double worth = 1 / static_cast<double>(recipe.batches);
   const double done = run.iterations + static_cast<double>(run.batches) * worth;
-  const double forgetting = run.iterations == 0 ? knob("F0", 0.5) : run.iterations == 1 ? knob("F1", 0.75) :  run.iterations == 2 ? knob("F2", 0.75) : knob("F3", 0.75);
-  if (run.batches == 0 && run.iterations > 0) for (double& w : moving_.weights) w *= run.iterations == 1 ? knob("R1", 1) : run.iterations == 2 ? knob("R2", 1) : knob("R3", 1);
+  Forgetting forgetting;
+  if (run.iterations == 0) {
+    forgetting.displaced = first_pass_displacement;
+  } else if (run.batches == 0) {
+    forgetting.kept = share_kept_for(run.iterations);
+  }
   run.explained += update(forgetting, done, worth, pass);
   ++run.batches;
 }
@@ -53,13 +68,13 @@ Iteration MiniBatch::take_stream_batch() {
   fit_.stage.use_for_training();
   fit_.ladder.forget_centroids();
   Iteration pass;
-  const double explained = update(stream_forgetting, 0, 1, pass);
+  const double explained = update({.displaced = first_pass_displacement}, 0, 1, pass);
   pass.inertia = std::max(0.0, fit_.spread.total.scatter - explained);
   return pass;
 }
 
 /// Returns the batch's scatter about the data's mean, less its inertia.
-double MiniBatch::update(double forgetting, double done, double worth, Iteration& pass) {
+double MiniBatch::update(Forgetting forgetting, double done, double worth, Iteration& pass) {
   const NvtxRange range("tilemeans mini-batch");
   const std::int64_t k = centroids_.count;
   ClusterTotals totals(at_.sums, k);
@@ -77,12 +92,13 @@ double MiniBatch::update(double forgetting, double done, double worth, Iteration
   return std::accumulate(at_.explained, at_.explained + k, 0.0);
 }
 
-void MiniBatch::move(const ClusterTotals& totals, std::int64_t cluster, double forgetting) {
+void MiniBatch::move(const ClusterTotals& totals, std::int64_t cluster, Forgetting forgetting) {
   at_.shifts[cluster] = at_.explained[cluster] = at_.gains[cluster] = 0;
+  double& weight = moving_.weights[cluster];
+  weight *= forgetting.kept;
   if (totals.is_empty(cluster)) return;
   const double mass = totals.mass(cluster);
-  double& weight = moving_.weights[cluster];
-  weight = std::min(std::max(0.0, weight - forgetting * mass) + mass,
+  weight = std::min(std::max(0.0, weight - forgetting.displaced * mass) + mass,
                     std::numeric_limits<double>::max());
   const double rate = mass / weight;
 
@@ -145,10 +161,10 @@ void MiniBatch::revive_starved(const ClusterTotals& totals) {
     usual += weights[c] / static_cast<double>(k);
     batch += totals.mass(c);
   }
-  // Until clusters have had a few rows each, some go without by chance.
   const double row_weight = batch / static_cast<double>(fit_.ladder.rows().total());
-  if (!(usual >= knob("WARM", 4) * row_weight)) return;
-  const double starving = usual * knob("STARVE", 0.2);
+  if (!(usual >= rows_to_judge * row_weight)) return;
+  const double starving = usual * starving_share;
+  if (std::ranges::min(weights) >= starving) return;
 
   std::int64_t donors = 0;
   for (std::int64_t c = 0; c < k; ++c) {
@@ -160,14 +176,14 @@ void MiniBatch::revive_starved(const ClusterTotals& totals) {
 
   const KeyedRow* donor = at_.ranking;
   for (std::int64_t c = 0; c < k && donor < at_.ranking + donors; ++c) {
-    if (weights[c] >= starving || !(removal_cost(c) < -donor->key * knob("GUARD", 0.1))) continue;
+    if (weights[c] >= starving || !(removal_cost(c) < -donor->key * split_gain)) continue;
     const std::int64_t from = donor++->row;
     at_.shifts[c] += canonical_distance(centroids_[c], centroids_[from], space_.features);
     space_.move(moving_[c], [&](std::int64_t f) {
       const double mean = rounded_quotient(totals.sum(from, f), totals.weight(from), space_.type);
-      return centroids_[from][f] + (mean - centroids_[from][f]) * knob("STEP", 0.03125);
+      return centroids_[from][f] + (mean - centroids_[from][f]) * split_step;
     });
-    weights[c] = weights[from] *= knob("KEEP", 0.5);
+    weights[c] = weights[from] /= 2;
   }
 }
 

@@ -28,8 +28,13 @@ class MiniBatch {
   Iteration take_stream_batch();
 
  private:
-  double update(double forgetting, double done, double worth, Iteration& pass);
-  void move(const ClusterTotals& totals, std::int64_t cluster, double forgetting);
+  struct Forgetting {
+    double kept = 1;       ///< Of the weight that a centroid remembers, before the batch.
+    double displaced = 0;  ///< From that, for each unit of weight in the batch.
+  };
+
+  double update(Forgetting forgetting, double done, double worth, Iteration& pass);
+  void move(const ClusterTotals& totals, std::int64_t cluster, Forgetting forgetting);
   void revive_starved(const ClusterTotals& totals);
   double removal_cost(std::int64_t cluster) const;
 

@@ -14,7 +14,7 @@ using Fate = RefiningBuffers::Fate;
 /// A smaller share of the inertia is kept, but does not prolong the search.
 constexpr double least_gain = 1e-4;
 /// After this many failures the obvious moves have been tried, and chance gets a say.
-constexpr int careful_trials = 4;
+constexpr int careful_trials = 8;
 
 /// Centroids as rows of the type that they are exact in.
 class CentroidRows final : public RowSource {
@@ -60,7 +60,8 @@ void Refiner::end_trial(RefineState& refine, double gain) {
 
 // With few rows trials cost little, and optima differ by single rows that only chance finds.
 bool Refiner::is_last_trial(const RefineState& refine) const {
-  return refine.failures >= std::clamp<std::int64_t>(60'000 / recipe_.training_rows, 6, 400);
+  const std::int64_t rows = recipe_.training_rows;
+  return refine.failures >= std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, 2000);
 }
 
 bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, double best) {
@@ -69,7 +70,7 @@ bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, doub
 
 SeedingMethod Refiner::seeding(const RefineState& refine) const {
   const bool by_chance = refine.failures >= careful_trials && refine.failures % 2 == 1;
-  return {.k = recipe_.k, .candidates = by_chance ? 1 : std::max(careful_candidates, 8 * refine.moves)};
+  return {.k = recipe_.k, .candidates = by_chance ? 1 : std::max({careful_candidates, 8 * refine.moves, std::min<std::int64_t>(recipe_.k, 512)})};
 }
 
 void Refiner::start_trial(FitState& state, RandomStream random) {
@@ -80,13 +81,16 @@ void Refiner::start_trial(FitState& state, RandomStream random) {
   if (ranked_restart_ != state.best_restart) rank_by_cost(best, weights);
   ranked_restart_ = state.best_restart;
 
-  // Neighbours often rank side by side, and taking away either is the same move.
-  const std::int64_t failures = state.refine.failures;
-  const std::int64_t start =
-      failures < careful_trials ? 2 * failures : random.below(std::min(k, 2 * failures), 0);
   std::ranges::copy(state.best_centroids, state.centroids.begin());
+  const std::int64_t failures = state.refine.failures;
+  const bool by_chance = failures >= careful_trials;
+  if (by_chance && random.below(2, 2) == 0) return nudge(state, random.child(3));
+
+  // Neighbours often rank side by side, and taking away either is the same move.
+  const std::int64_t start = by_chance ? random.below(k, 0) : 2 * failures;
+  const std::int64_t moves = by_chance ? 1 + random.below(3, 1) : state.refine.moves;
   std::fill_n(at_.fates, k, Fate::stays);
-  for (std::int64_t i = 0, left = state.refine.moves; i < k && left > 0; ++i) {
+  for (std::int64_t i = 0, left = moves; i < k && left > 0; ++i) {
     const std::int64_t c = at_.by_cost[(start + i) % k].row;
     const std::int64_t near = at_.neighbours[c];
     if (at_.fates[c] != Fate::stays || at_.fates[near] != Fate::stays) continue;
@@ -108,6 +112,19 @@ void Refiner::start_trial(FitState& state, RandomStream random) {
     ++kept;
   }
   state.run.seeds = kept;
+}
+
+/// Slides a centroid along the line to another, which hands a few rows over a border.
+void Refiner::nudge(FitState& state, RandomStream random) const {
+  const Space space(call_.rows);
+  const Centroids best{state.best_centroids.data(), recipe_.k, space.features};
+  const std::int64_t c = random.below(best.count, 0);
+  const std::int64_t other = (c + 1 + random.below(best.count - 1, 1)) % best.count;
+  const double apart = canonical_distance(best[c], best[other], best.features);
+  const double step = apart > 0 ? (random.uniform(2) - 0.5) * std::sqrt(at_.distances[c] / apart) : 0;
+  space.move(&state.centroids[c * space.features],
+             [&](std::int64_t f) { return best[c][f] + step * (best[other][f] - best[c][f]); });
+  state.run.seeds = best.count;
 }
 
 // Merging a cluster with its nearest neighbour raises the inertia by Ward's cost.

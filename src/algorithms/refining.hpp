@@ -40,6 +40,7 @@ class Refiner {
   bool is_last_trial(const RefineState& refine) const;
 
  private:
+  void nudge(FitState& state, RandomStream random) const;
   void rank_by_cost(Centroids centroids, std::span<const double> weights);
   void find_neighbours(Centroids all, std::int64_t first, std::int64_t count);
   void find_across(Centroids all, std::int64_t first, std::int64_t count, std::int64_t first_other,

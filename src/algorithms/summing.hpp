@@ -35,6 +35,9 @@ class ClusterTotals {
     return std::exchange(all_.touched[cluster], 0) != 0;
   }
 
+  /// Makes it seem so.
+  void feign_change(std::int64_t cluster) const { all_.touched[cluster] = 1; }
+
   bool is_empty(std::int64_t cluster) const;
   /// Rounded, and finite.
   double mass(std::int64_t cluster) const;
