@@ -12,6 +12,10 @@ if(TILEMEANS_IO)
   set_target_properties(kmeans-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${from_program}/tilemeans")
   install(TARGETS kmeans-cli RUNTIME_DEPENDENCY_SET needed)
 endif()
+if(TARGET tilemeans_mpi)
+  # MPI is not copied: it has to be the one that the machine's launcher and network belong to.
+  install(TARGETS tilemeans_mpi LIBRARY DESTINATION ${bundled})
+endif()
 
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/tilemeans")
 install(TARGETS ${libraries} EXPORT tilemeans RUNTIME_DEPENDENCY_SET needed)

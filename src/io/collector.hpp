@@ -89,7 +89,8 @@ class Collector {
   void expect(std::int64_t rows);
   /// Values will be checked, but not stored.
   void discard_values() { discard_values_ = true; }
-  void begin_file() { file_start_ = delivered_; }
+  /// The next file's rows will be delivered from its row `first_row` on.
+  void begin_file(std::int64_t first_row) { file_start_ = delivered_ - first_row; }
 
   /// Throws `BadInput` for the first value that cannot be used. Any thread may call it.
   void put(Batch& batch, const Locate& locate);

@@ -47,8 +47,8 @@ class StoredRows final : public RowSource {
       const ArrayShard& shard =
           *--std::ranges::upper_bound(shards_, row, {}, &ArrayShard::first_row);
       const std::int64_t start = row - shard.first_row;
-      const std::int64_t part = std::min(count - done, shard.decoder.layout().rows - start);
-      shard.decoder.decode(open(shard), start, part, scratch_.data(),
+      const std::int64_t part = std::min(count - done, shard.rows.count - start);
+      shard.decoder.decode(open(shard), shard.rows.first + start, part, scratch_.data(),
                            static_cast<char*>(values) + done * row_bytes);
       done += part;
     }
@@ -110,16 +110,16 @@ void check_options(const ReadOptions& options) {
 }
 
 Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
-                     const Expected& expected) {
+                     const Expected& expected, Part part = {}) {
   return with_typed_errors([&] {
     const tilemeans::detail::DefaultFloatModes modes;  // The threads that start here inherit them.
     check_options(options);
     auto state = std::make_unique<DatasetState>();
     state->spill_directory = options.spill_directory;
     state->stop = options.stop;
-    const bool automatic = load(*state, inputs, options, expected);
+    const bool worth_a_look = load(*state, inputs, options, expected, part);
     state->source = std::make_unique<StoredRows>(*state);
-    if (automatic && expected.features == 0) warn_of_non_features(*state);
+    if (worth_a_look && expected.features == 0) warn_of_non_features(*state);
     // The names here and in a writer, and the scratch for array files, whether or not it is in use:
     // what stays held must not depend on the budget.
     const auto columns = state->stores.features() + std::ssize(state->summary.left_out);
@@ -130,15 +130,21 @@ Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const Rea
 }
 
 }  // namespace
+
+Dataset open_part(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
+                  Part part) {
+  if (!options.model) return open_dataset(inputs, options, {}, part);
+  const Model& model = *options.model;
+  ReadOptions typed = options;
+  typed.data_type = options.data_type.value_or(model.data_type());
+  return open_dataset(inputs, typed, {"the model", model.columns(), model.features()}, part);
+}
+
 }  // namespace detail
 
 Dataset Dataset::open(const std::vector<std::filesystem::path>& inputs,
                       const ReadOptions& options) {
-  if (!options.model) return detail::open_dataset(inputs, options, {});
-  const Model& model = *options.model;
-  ReadOptions typed = options;
-  typed.data_type = options.data_type.value_or(model.data_type());
-  return detail::open_dataset(inputs, typed, {"the model", model.columns(), model.features()});
+  return detail::open_part(inputs, options, {});
 }
 
 Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <tilemeans/error.hpp>
 #include <tilemeans/io/dataset.hpp>
 
 #include "src/io/arrays/decoder.hpp"
@@ -18,7 +19,8 @@ namespace tilemeans::io::detail {
 struct ArrayShard {
   std::filesystem::path file;
   std::filesystem::file_time_type written;
-  std::int64_t first_row;
+  std::int64_t first_row;  ///< In the dataset.
+  RowRange rows;           ///< In the file.
   ArrayDecoder decoder;
 };
 
@@ -38,10 +40,24 @@ struct DatasetAccess {
   static Dataset make(std::unique_ptr<DatasetState> state) { return Dataset(std::move(state)); }
 };
 
-/// Reads `inputs` into everything but `state.source`. Returns whether the features were chosen
-/// automatically.
+/// One of `count` consecutive parts of the inputs, of about equal size.
+struct Part {
+  int index = 0;
+  int count = 1;
+};
+
+/// As `Dataset::open`, but reads the rows of one part alone, and those may be none. Every part has
+/// the columns and the type of the whole.
+Dataset open_part(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
+                  Part part);
+
+/// Reads a part of `inputs` into everything but `state.source`. Returns whether it holds the first
+/// rows, and the features were chosen automatically.
 bool load(DatasetState& state, const std::vector<std::filesystem::path>& inputs,
-          const ReadOptions& options, const Expected& expected);
+          const ReadOptions& options, const Expected& expected, Part part);
+
+/// For an input that --missing drop has left no row of.
+BadInput every_row_dropped(const std::string& name);
 
 /// Warns of features whose names and first rows look like ids, row numbers or dates.
 void warn_of_non_features(DatasetState& state);

@@ -19,17 +19,20 @@ class Loader {
   Loader(DatasetState& state, const ReadOptions& options)
       : state_(state), options_(options), context_(options, state.stores) {}
 
-  bool run(const Expected& expected) {
+  bool run(const Expected& expected, Part part) {
     for (const fs::path& file : state_.summary.files) survey(file, expected);
     if (!selection_) {
       throw BadInput(display_name(state_.summary.files[0]) + " has no rows of data" +
                      (state_.summary.files.size() > 1 ? ", nor has any other input" : ""));
     }
+    first_name_ = display_name(inputs_[0].file);
+    const bool holds_first_rows = part.count == 1 || keep_only(part);
     state_.stores.type =
         options_.data_type.value_or(narrow_ ? DataType::float32 : DataType::float64);
     // Schemas, names and paths; and the buffers that close the gaps of dropped rows.
     context_.charge(320 * widest_ + 512 * std::ssize(inputs_) + 96 * kib +
                     state_.stores.row_bytes());
+    state_.summary.minimum_bytes = context_.charged();
     std::size_t next = 0;
     try {
       choose_storage();
@@ -40,11 +43,8 @@ class Loader {
     context_.collector().finish(context_.memory());
     state_.summary.dropped_rows = state_.stores.dropped_rows();
     state_.summary.peak_bytes = context_.memory().counter().peak();
-    if (state_.stores.rows == 0) {
-      throw BadInput("every row of " + display_name(inputs_[0].file) +
-                     " has a missing value; leave the sparse columns out with --exclude");
-    }
-    return selection_->automatic();
+    if (state_.stores.rows == 0 && part.count == 1) throw every_row_dropped(first_name_);
+    return holds_first_rows && selection_->automatic();
   }
 
  private:
@@ -52,6 +52,9 @@ class Loader {
     fs::path file;
     double bytes;
     std::unique_ptr<Reader> reader;  // Closed between survey and reading, if there are several.
+    std::optional<RowRange> rows;    // Those to read, if the file tells how many it has.
+    double from = 0;                 // The same, as fractions of the file.
+    double to = 1;
   };
 
   void survey(const fs::path& file, const Expected& expected) {
@@ -78,7 +81,8 @@ class Loader {
       if (state_.kept[k].type != column.kept_as) state_.kept[k].type = FieldType::text;
     }
     widest_ = std::max({widest_, std::ssize(schema.columns), state_.stores.features()});
-    counted_ &= schema.rows && !__builtin_add_overflow(rows_, *schema.rows, &rows_);
+    std::optional<RowRange> rows;
+    if (schema.rows) rows = {0, *schema.rows};
     in_place_ &= reader->layout() != nullptr;
 
     std::error_code not_regular;
@@ -87,19 +91,61 @@ class Loader {
     sized_ &= !pipe;
     total_bytes_ += bytes;
     if (!pipe && state_.summary.files.size() > 1) reader.reset();
-    inputs_.push_back({file, bytes, std::move(reader)});
+    inputs_.push_back({file, bytes, std::move(reader), rows});
+  }
+
+  /// Lays the files end to end and cuts them by bytes. Returns whether the part has the first rows.
+  bool keep_only(Part part) {
+    const double begin = total_bytes_ * (static_cast<double>(part.index) / part.count);
+    const double end = total_bytes_ * (static_cast<double>(part.index + 1) / part.count);
+    std::vector<Source> own;
+    bool holds_first_rows = false;
+    double start = 0;
+    total_bytes_ = 0;
+    for (Source& source : inputs_) {
+      const double from = std::clamp((begin - start) / source.bytes, 0.0, 1.0);
+      const double to = std::clamp((end - start) / source.bytes, 0.0, 1.0);
+      start += source.bytes;
+      if (from == to || !narrow(source, from, to)) continue;
+      if (&source == inputs_.data()) holds_first_rows = !source.rows || source.rows->first == 0;
+      total_bytes_ += source.bytes;
+      own.push_back(std::move(source));
+    }
+    inputs_ = std::move(own);
+    return holds_first_rows;
+  }
+
+  /// Returns whether any row is left. A file that cannot be cut goes with its middle.
+  bool narrow(Source& source, double from, double to) {
+    if (from == 0 && to == 1) return true;
+    const std::optional<RowRange> rows = reopen(source).narrow(from, to);
+    if (state_.summary.files.size() > 1) source.reader.reset();
+    if (!rows) return from <= 0.5 && 0.5 < to;
+    source.rows = rows;
+    source.from = from;
+    source.to = to;
+    source.bytes *= to - from;
+    return rows->count > 0;
   }
 
   void choose_storage() {
     context_.claim(0);
-    const bool fits = rows_ <= context_.budget() / 2 / state_.stores.bytes_per_row();
+    std::int64_t rows = 0;
+    bool counted = true;
+    for (const Source& source : inputs_) {
+      counted &= source.rows && !__builtin_add_overflow(rows, source.rows->count, &rows);
+    }
+    const bool fits = rows <= context_.budget() / 2 / state_.stores.bytes_per_row();
     in_place_ &= !fits && options_.missing == Missing::error;
     if (in_place_) context_.collector().discard_values();
-    if (counted_) context_.collector().expect(rows_);
+    if (counted) context_.collector().expect(rows);
   }
 
   Reader& reopen(Source& source) {
-    if (!source.reader) source.reader = open_reader(source.file, context_);
+    if (!source.reader) {
+      source.reader = open_reader(source.file, context_);
+      if (source.from > 0 || source.to < 1) source.reader->narrow(source.from, source.to);
+    }
     return *source.reader;
   }
 
@@ -107,13 +153,16 @@ class Loader {
     Reader& reader = reopen(source);
     const std::string name = display_name(source.file);
     const Binding binding = selection.bind(reader.schema(), name);
+    const RowRange rows = source.rows.value_or(RowRange{});
     if (in_place_ && reader.layout() != nullptr) {
       state_.shards.push_back({fs::absolute(source.file),
                                fs::last_write_time(source.file),
                                context_.collector().rows(),
+                               rows,
                                {*reader.layout(), binding.features, state_.stores.type, name}});
     }
-    context_.begin_file(done_bytes_ / total_bytes_, sized_ ? source.bytes / total_bytes_ : -1);
+    context_.begin_file(done_bytes_ / total_bytes_, sized_ ? source.bytes / total_bytes_ : -1,
+                        rows.first);
     reader.read(binding);
     note_minimum(reader, binding);
     done_bytes_ += source.bytes;
@@ -139,7 +188,7 @@ class Loader {
     }
     const std::int64_t minimum = state_.summary.minimum_bytes;
     throw OutOfMemory(ErrorKind::host_out_of_memory,
-                      "reading " + display_name(inputs_[0].file) + " needs a host budget of " +
+                      "reading " + first_name_ + " needs a host budget of " +
                           counted(minimum, "byte") + ", but it is " +
                           std::to_string(context_.budget()) + "; raise --host-memory",
                       minimum);
@@ -150,23 +199,27 @@ class Loader {
   ReadContext context_;
   std::optional<Selection> selection_;
   std::vector<Source> inputs_;
-  std::int64_t rows_ = 0;
+  std::string first_name_;
   std::int64_t widest_ = 0;
   double total_bytes_ = 0;
   double done_bytes_ = 0;
   // Each holds of all the files so far.
   bool narrow_ = true;
-  bool counted_ = true;
   bool sized_ = true;
   bool in_place_ = true;
 };
 
 }  // namespace
 
+BadInput every_row_dropped(const std::string& name) {
+  return BadInput("every row of " + name +
+                  " has a missing value; leave the sparse columns out with --exclude");
+}
+
 bool load(DatasetState& state, const std::vector<fs::path>& inputs, const ReadOptions& options,
-          const Expected& expected) {
+          const Expected& expected, Part part) {
   state.summary.files = expand_inputs(inputs, state.summary.warnings);
-  return Loader(state, options).run(expected);
+  return Loader(state, options).run(expected, part);
 }
 
 }  // namespace tilemeans::io::detail

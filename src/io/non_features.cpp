@@ -29,7 +29,7 @@ void warn_of_non_features(DatasetState& state) {
   const RowStores& stores = state.stores;
   const std::int64_t features = stores.features();
   const std::int64_t rows = std::min<std::int64_t>(stores.rows, 64);
-  if (features == 1) return;
+  if (features == 1 || rows == 0) return;
   std::string stored(stores.row_bytes(), '\0');
   std::vector<double> row(features);
   std::vector<double> previous(features);

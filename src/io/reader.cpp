@@ -24,10 +24,10 @@ void ReadContext::claim(std::int64_t bytes) {
   collector_.limit_memory(std::min(left, budget_ / 2));
 }
 
-void ReadContext::begin_file(double start, double span) {
+void ReadContext::begin_file(double start, double span, std::int64_t first_row) {
   file_start_ = start;
   file_span_ = span;
-  collector_.begin_file();
+  collector_.begin_file(first_row);
 }
 
 void ReadContext::tick(double fraction) {

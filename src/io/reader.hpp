@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -41,7 +42,7 @@ class ReadContext {
   void claim(std::int64_t bytes);
 
   /// The next file covers this part of all the input; a negative `span` is unknown.
-  void begin_file(double start, double span);
+  void begin_file(double start, double span, std::int64_t first_row);
   /// Answers a stop request and, on the calling thread, reports progress through the file.
   void tick(double fraction);
 
@@ -81,6 +82,9 @@ class Reader {
   virtual ~Reader() = default;
 
   virtual const Schema& schema() const = 0;
+  /// Limits `read` to the rows between two fractions of the file, as nearly as the format allows;
+  /// parts that meet share no row and miss none. Empty if the file can only be read whole.
+  virtual std::optional<RowRange> narrow(double /*from*/, double /*to*/) { return std::nullopt; }
   /// Delivers every row to the context's collector.
   virtual void read(const Binding& binding) = 0;
   /// The least working memory for `read`, or for the rest of one that threw `BudgetTooSmall`.

@@ -10,6 +10,12 @@ namespace tilemeans::io::detail {
 /// Past this many, a file is more likely damaged or transposed than meant.
 constexpr std::int64_t max_features = 1'000'000;
 
+/// Consecutive rows of a file.
+struct RowRange {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
 /// The type of a column in an output.
 enum class FieldType { text, boolean, int32, int64, uint64, float32, float64 };
 

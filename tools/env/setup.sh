@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export TILEMEANS_CACHE=${TILEMEANS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilemeans}
 
-conda_prefix() { "$root/tools/env/conda-prefix" "$root/$1"; }
+conda_prefix() { "$root/tools/env/conda-prefix" "$root/$1" "${@:2}"; }
 
 # Puts CMake, Ninja, ccache and the libraries of environment.yml in reach of any CMake run.
 use_build_tools() {
@@ -57,6 +57,12 @@ use_cuda() {
   export CUDACXX CUDAHOSTCXX=$CXX
 }
 
+# usage: use_mpi [--if-installed]. Sets MPI_HOME, where CMake looks first, unless the caller did.
+use_mpi() {
+  if [[ -z ${MPI_HOME:-} ]]; then MPI_HOME=$(conda_prefix tools/env/mpi.yml "$@"); fi
+  export MPI_HOME
+}
+
 # usage: use_venv NAME REQUIREMENTS_FILE. Puts a Python that has those packages first on PATH.
 use_venv() {
   local venv
@@ -93,9 +99,12 @@ configure() {
   if [[ $preset == release ]]; then
     if [[ -n $CUDACXX ]]; then options+=(-DTILEMEANS_GPU=cuda); else options+=(-DTILEMEANS_GPU=none); fi
   fi
+  use_mpi --if-installed
+  if [[ -n $MPI_HOME ]]; then options+=(-DTILEMEANS_MPI=ON); fi
   if [[ ${CI:-} == true ]]; then options+=(-DTILEMEANS_WERROR=ON); fi
 
-  settings="$CMAKE_PREFIX_PATH $CXX ${CUDACXX:-} ${options[*]} $(sha256sum <"$root/CMakePresets.json")"
+  settings="$CMAKE_PREFIX_PATH $CXX ${CUDACXX:-} $MPI_HOME ${options[*]}"
+  settings+=" $(sha256sum <"$root/CMakePresets.json")"
   if [[ ! -e $stamp || $(<"$stamp") != "$settings" ]]; then
     cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING "${options[@]}" >&2
     echo "$settings" >"$stamp"

@@ -1,5 +1,6 @@
 #include "arguments.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <string_view>
@@ -148,6 +149,25 @@ void add_seed_flag(Flags& flags, Arguments& to) {
               [&to](Text text) { to.options.seed = parse_seed(text); });
 }
 
+void add_method_flags(Flags& flags, Options& options) {
+  flags.choice<Metric>("--metric", "cosine clusters directions (default: euclidean)",
+                       options.metric,
+                       {{"euclidean", Metric::euclidean}, {"cosine", Metric::cosine}});
+  flags
+      .choice<Algorithm>("--algorithm", "lloyd (the default), minibatch or hierarchical",
+                         options.algorithm,
+                         {{"lloyd", Algorithm::lloyd},
+                          {"minibatch", Algorithm::minibatch},
+                          {"hierarchical", Algorithm::hierarchical}})
+      ->option_text("NAME");
+  flags.count("--batch-size", "Rows in a mini-batch (default: chosen from rows and k)",
+              options.batch_size, 1, most_rows);
+  flags.count("--sample", "Train on N rows drawn by the seed, and label all", options.sample, 1,
+              most_rows);
+  flags.flag("--refine", "Afterwards move centroids, while that lowers the inertia",
+             options.refine);
+}
+
 void add_clustering_flags(CLI::App& app, Arguments& to, Command command) {
   Flags flags(app, "Clustering");
   if (command == Command::sweep) {
@@ -160,6 +180,7 @@ void add_clustering_flags(CLI::App& app, Arguments& to, Command command) {
   } else {
     flags.count("-k", "The number of clusters (required)", to.options.k, 1);
   }
+  add_method_flags(flags, to.options);
   const bool takes_file = command != Command::sweep;
   flags.value("--init", "METHOD",
               takes_file ? "auto (the default), k-means++, random, or a file of centroids"
@@ -253,6 +274,12 @@ void add_running_flags(CLI::App& app, Arguments& to, Command command) {
   add_watching_flags(app, to, command);
 }
 
+/// Only fit's help shows it; the other commands take it in order to say why they cannot.
+void add_mpi_flag(CLI::App& app, Arguments& to, Command command) {
+  Flags(app, command == Command::fit ? "Long runs" : "")
+      .flag("--mpi", "Divide the rows among the processes that mpirun started", to.mpi);
+}
+
 void declare_fit(CLI::App& app, Arguments& to) {
   add_inputs(app, to)->required();
   add_clustering_flags(app, to, Command::fit);
@@ -325,7 +352,8 @@ constexpr CommandEntry commands[] = {
      "  kmeans-cli fit data/towns.csv -k 12 --report towns.html\n"
      "  kmeans-cli fit sales.csv -k 5 --standardize --keep id --labels out.csv\n"
      "  kmeans-cli fit prints.parquet -k 9000 --keep smiles --representatives picks.csv\n"
-     "  kmeans-cli fit shards/ -k 1e5 --checkpoint run --resume --model m.safetensors\n"},
+     "  kmeans-cli fit shards/ -k 1e5 --checkpoint run --resume --model m.safetensors\n"
+     "  mpirun -n 4 kmeans-cli fit shards/ -k 1e5 --algorithm minibatch --mpi\n"},
     {Command::predict, "predict", "Label rows with a saved model", declare_predict,
      "  kmeans-cli predict new.csv --model model.safetensors --labels out.csv\n"
      "  kmeans-cli predict shards/ --model m.safetensors --labels out.parquet --distances\n"},
@@ -352,6 +380,40 @@ void check_plan(const Arguments& parsed) {
   }
 }
 
+void check_method(const Arguments& parsed) {
+  const Options& options = parsed.options;
+  if (options.metric == Metric::cosine && options.standardize) {
+    throw InvalidArgument("--metric cosine cannot be combined with --standardize; leave one out");
+  }
+  if (options.algorithm == Algorithm::hierarchical && !parsed.initial_centroids.empty()) {
+    throw InvalidArgument(
+        "--algorithm hierarchical finds its own centroids, so it cannot start from --init " +
+        parsed.initial_centroids.string());
+  }
+  if (options.batch_size != 0 && options.algorithm != Algorithm::minibatch) {
+    throw InvalidArgument("--batch-size needs --algorithm minibatch");
+  }
+  const std::int64_t k = parsed.ks.empty() ? options.k : std::ranges::max(parsed.ks);
+  if (options.sample != 0 && options.sample < k) {
+    throw InvalidArgument("--sample " + std::to_string(options.sample) +
+                          " is too few rows for -k " + std::to_string(k) +
+                          "; it must be at least k");
+  }
+}
+
+void check_mpi(const Arguments& parsed) {
+  for (const CommandEntry& entry : commands) {
+    if (entry.command != parsed.command || entry.command == Command::fit) continue;
+    throw InvalidArgument("--mpi is for fit alone; run " + std::string(entry.name) +
+                          " as a single process");
+  }
+  if (!parsed.outputs.report.empty()) {
+    throw InvalidArgument(
+        "--report cannot be combined with --mpi, since no rank has the rows to draw; --json and "
+        "--metrics can");
+  }
+}
+
 /// The rules that span several flags.
 void check_combination(const Arguments& parsed) {
   const bool needs_k = parsed.command == Command::fit || parsed.command == Command::plan;
@@ -359,6 +421,8 @@ void check_combination(const Arguments& parsed) {
     throw InvalidArgument("-k is required; 'kmeans-cli sweep INPUT -k 2..20' helps to choose it");
   }
   if (parsed.command == Command::plan) check_plan(parsed);
+  check_method(parsed);
+  if (parsed.mpi) check_mpi(parsed);
   const std::filesystem::path& report = parsed.outputs.report;
   if (!report.empty() && report.extension() != ".html" && report.extension() != ".htm") {
     throw InvalidArgument("--report: expected a name ending in .html, not '" + report.string() +
@@ -394,6 +458,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   for (const CommandEntry& entry : commands) {
     CLI::App& command = *app.add_subcommand(entry.name, entry.purpose);
     if (entry.declare != nullptr) entry.declare(command, parsed);
+    add_mpi_flag(command, parsed, entry.command);
     add_printing_flags(command, parsed);
   }
 
@@ -417,13 +482,16 @@ Arguments parse_arguments(int argc, const char* const* argv) {
   for (const CommandEntry& entry : commands) {
     if (app.got_subcommand(entry.name)) parsed.command = entry.command;
   }
+  if (parsed.mpi != has_flag(argc, argv, "--mpi")) {
+    throw InvalidArgument("--mpi takes no value, and cannot be the value of another flag");
+  }
   check_combination(parsed);
   return parsed;
 }
 
-bool asks_for_json(int argc, const char* const* argv) {
+bool has_flag(int argc, const char* const* argv, std::string_view flag) {
   for (int index = 1; index < argc && std::string_view(argv[index]) != "--"; ++index) {
-    if (std::string_view(argv[index]) == "--json") return true;
+    if (argv[index] == flag) return true;
   }
   return false;
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <tilemeans/fit.hpp>
@@ -42,6 +43,7 @@ struct Arguments {
   io::WriteOptions writing{};
   bool json = false;
   bool quiet = false;
+  bool mpi = false;
 
   std::vector<std::int64_t> ks{};
   std::optional<std::int64_t> silhouette_rows{};
@@ -54,7 +56,7 @@ struct Arguments {
 /// Throws `InvalidArgument` for a wrong command line.
 Arguments parse_arguments(int argc, const char* const* argv);
 
-/// Whether --json is given, which must be known even when the rest cannot be parsed.
-bool asks_for_json(int argc, const char* const* argv);
+/// For --json and --mpi, which must be known even when the rest cannot be parsed.
+bool has_flag(int argc, const char* const* argv, std::string_view flag);
 
 }  // namespace tilemeans::cli

@@ -2,10 +2,13 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
+#include "ranks.hpp"
 
 namespace tilemeans::cli {
 
-void run_fit(const Arguments& arguments, Console& console);
+/// `transport` is null without --mpi. With it, the call must be within `team.together`.
+void run_fit(const Arguments& arguments, Console& console, Team& team,
+             tilemeans::detail::Transport* transport);
 void run_predict(const Arguments& arguments, Console& console);
 void run_sweep(const Arguments& arguments, Console& console);
 void run_plan(const Arguments& arguments, Console& console);

@@ -54,7 +54,7 @@ double Console::seconds() const {
 }
 
 void Console::show(const Activity& activity) {
-  if (quiet_) return;
+  if (quiet_ || mute_) return;
   const std::scoped_lock lock(mutex_);
   const double now = seconds();
   if (const std::string key = activity.name + activity.pass; key != current_) {
@@ -104,6 +104,7 @@ std::vector<std::string> Console::warnings() const {
 }
 
 void Console::print(std::string_view text) {
+  if (mute_) return;
   const std::scoped_lock lock(mutex_);
   erase_bar();
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
@@ -115,6 +116,7 @@ void Console::print(std::string_view text) {
 }
 
 void Console::write_line(const std::string& text) {
+  if (mute_) return;
   erase_bar();
   write_to_stderr(printable(text) + "\n");
 }

@@ -19,6 +19,8 @@ class Console {
   explicit Console(std::stop_token stop);
 
   void set_quiet(bool quiet) { quiet_ = quiet; }
+  /// A mute console prints nothing at all, but still collects warnings.
+  void set_mute(bool mute) { mute_ = mute; }
   const std::stop_token& stop() const { return stop_; }
   void throw_if_stopped() const;
   /// Since the program began.
@@ -46,6 +48,7 @@ class Console {
   const bool terminal_;
   const bool unicode_;
   bool quiet_ = false;
+  bool mute_ = false;
 
   mutable std::mutex mutex_;
   std::vector<std::string> warnings_;

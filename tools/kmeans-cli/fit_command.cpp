@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
+#include <span>
 
 #include <tilemeans/sweep.hpp>
 
@@ -22,7 +24,9 @@ using tilemeans::detail::ColumnSpread;
 /// Warns if the clusters can reflect only one column.
 void suggest_standardizing(const Workload& workload, const ColumnSpread& spread, Console& console) {
   constexpr double nearly_all = 0.95;
-  if (workload.options().standardize || spread.deviations.size() < 2) return;
+  const Options& options = workload.options();
+  if (options.standardize || options.metric == Metric::cosine || spread.deviations.size() < 2)
+    return;
   const auto widest = std::ranges::max_element(spread.deviations);
   double variances = 0;
   for (const double deviation : spread.deviations) variances += std::pow(deviation / *widest, 2);
@@ -36,6 +40,7 @@ void suggest_standardizing(const Workload& workload, const ColumnSpread& spread,
 }
 
 ColumnSpread survey(Workload& workload, const Arguments& arguments, Console& console) {
+  if (!workload.holds_first_row()) return {};  // One rank's rows are enough for a hint.
   ColumnSpread spread = tilemeans::detail::sample_spread(workload.data().input());
   suggest_standardizing(workload, spread, console);
   if (!arguments.outputs.report.empty()) {
@@ -52,12 +57,55 @@ tilemeans::detail::Projection project(const Workload& workload, const Model& mod
   return tilemeans::detail::project(model, workload.data().input(), execution);
 }
 
+/// Collective. Has rank 0 print the warnings that only other ranks had.
+void pass_warnings_on(Console& console, Team& team, std::set<std::string>& known) {
+  std::vector<std::string> fresh = console.warnings();
+  std::erase_if(fresh, [&known](const std::string& text) { return known.contains(text); });
+  const auto warnings = gather_texts(team, fresh);
+  for (int rank = 0; rank < std::ssize(warnings); ++rank) {
+    for (const std::string& text : warnings[rank]) {
+      if (!known.insert(text).second || rank == 0) continue;
+      known.insert(from_rank(rank, text));
+      console.warn(from_rank(rank, text));
+    }
+  }
+}
+
+/// Collective. It also has rank 0 print the other ranks' fallbacks.
+std::vector<RankOutcome> gather_outcomes(const Workload& workload, const Report& report,
+                                         Console& console) {
+  Team& team = workload.team();
+  std::vector<std::string> notes;
+  for (const Fallback& fallback : report.fallbacks) {
+    if (!team.leads())
+      notes.push_back(from_rank(team.ranks().rank, "fell back from " + fallback_text(fallback)));
+  }
+  for (const auto& of_rank : gather_texts(team, notes)) {
+    for (const std::string& note : of_rank) console.note(note);
+  }
+
+  std::vector<RankOutcome> outcomes(team.ranks().count);
+  std::ranges::fill(std::as_writable_bytes(std::span(outcomes)), std::byte{0});
+  outcomes[team.ranks().rank] = {.rows = workload.data().rows(),
+                                 .fallbacks = std::ssize(report.fallbacks),
+                                 .peak_host_bytes = workload.peak_host_bytes(),
+                                 .peak_device_bytes = report.peak_device_bytes,
+                                 .device = report.plan.device,
+                                 .rung = report.plan.rung,
+                                 .rows_in_memory = workload.data().in_memory()};
+  team.join(std::span(outcomes));
+  return outcomes;
+}
+
 }  // namespace
 
-void run_fit(const Arguments& arguments, Console& console) {
+void run_fit(const Arguments& arguments, Console& console, Team& team,
+             tilemeans::detail::Transport* transport) {
   Outputs outputs(arguments);
-  Workload workload(arguments, console);
+  Workload workload(arguments, console, team);
   const ColumnSpread spread = survey(workload, arguments, console);
+  std::set<std::string> known_warnings;
+  pass_warnings_on(console, team, known_warnings);
   LabelTables tables(outputs, workload, workload.options().k);
   Observer observer(arguments, workload, console);
 
@@ -66,24 +114,33 @@ void run_fit(const Arguments& arguments, Console& console) {
   workload.run([&](std::int64_t host_budget) {
     options = observer.options(host_budget);
     options.label_sink = tables.sink();
-    result = fit(workload.data().input(), options);
+    const Input rows = workload.data().input();
+    team.check();  // The library expects every rank to come.
+    result = transport != nullptr ? fit_together(rows, options, *transport) : fit(rows, options);
     return result->report.peak_host_bytes;
   });
+  Run run{arguments, workload, console, result->report};
+  if (arguments.mpi) run.ranks = gather_outcomes(workload, result->report, console);
+  pass_warnings_on(console, team, known_warnings);
   tables.finish();
 
-  const Run run{arguments, workload, console, result->report};
   if (outputs.report() != nullptr) {
     const auto projection = project(workload, result->model, options);
     const ClusterView clusters{*result, spread, projection};
     write_report(*outputs.report(), run, observer.history(), &clusters, nullptr);
   }
+  // No file appears unless every rank has come this far, and after that only rank 0 can fail.
+  console.throw_if_stopped();
+  team.check();
+  if (!team.leads()) return;
   outputs.commit(result->model, console);
   print_outcome(arguments, console, run, *result);
 }
 
 void run_sweep(const Arguments& arguments, Console& console) {
   Outputs outputs(arguments);
-  Workload workload(arguments, console);
+  Team alone;
+  Workload workload(arguments, console, alone);
   const ColumnSpread spread = survey(workload, arguments, console);
   Observer observer(arguments, workload, console);
 

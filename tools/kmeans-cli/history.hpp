@@ -23,6 +23,8 @@ class Thinned {
     last_stays_ = seen_++ % stride_ == 0;
   }
 
+  void amend_last(const Point& point) { points_.back() = point; }
+
   const std::vector<Point>& points() const { return points_; }
 
  private:
@@ -42,6 +44,10 @@ struct History {
     double inertia;
     double shift;
   };
+  struct Trial {
+    int number;
+    double inertia;  ///< At its last iteration.
+  };
   struct Memory {
     double seconds;
     std::int64_t host_bytes;
@@ -53,7 +59,8 @@ struct History {
     std::string text;
   };
 
-  Thinned<Step> steps;  ///< Of the latest fit.
+  Thinned<Step> steps;    ///< Of the latest fit.
+  Thinned<Trial> trials;  ///< Of its --refine.
   Thinned<Memory> memory;
   std::vector<Mark> fallbacks;
 };

@@ -174,6 +174,10 @@ void write_history(PageWriter& page, const History& history) {
       page.number(step.shift);
     });
   });
+  const auto& trials = history.trials.points();
+  page.key("trials").array(trials.size(), [&](std::size_t index) {
+    page.tuple([&] { page.number(trials[index].number).number(trials[index].inertia); });
+  });
   const auto& memory = history.memory.points();
   page.key("memory").array(memory.size(), [&](std::size_t index) {
     const History::Memory& use = memory[index];

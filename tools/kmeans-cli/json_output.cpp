@@ -48,6 +48,16 @@ Json describe(const MemoryUse& use) {
   return json;
 }
 
+Json describe(const RankOutcome& rank) {
+  return {{"rows", rank.rows},
+          {"device", to_string(rank.device)},
+          {"rung", to_string(rank.rung)},
+          {"rows_in_memory", rank.rows_in_memory},
+          {"peak_host_bytes", rank.peak_host_bytes},
+          {"peak_device_bytes", rank.peak_device_bytes},
+          {"fallbacks", rank.fallbacks}};
+}
+
 Json describe(const Shape& shape, std::int64_t k) {
   return {{"rows", shape.rows},
           {"features", shape.features},
@@ -58,11 +68,11 @@ Json describe(const Shape& shape, std::int64_t k) {
 /// The command's own keys, between those on the data and those on the machine.
 std::string run_line(const Run& run, const Json& own) {
   const io::Dataset& data = run.workload.data();
-  Json json{{"rows", data.rows()},
+  Json json{{"rows", run.workload.rows()},
             {"features", data.columns().size()},
             {"columns", data.columns()},
             {"dtype", to_string(data.input().data_type())},
-            {"dropped_rows", data.summary().dropped_rows},
+            {"dropped_rows", run.workload.dropped_rows()},
             {"left_out", Json::array()}};
   for (const io::LeftOut& column : data.summary().left_out) {
     json["left_out"].push_back({{"column", column.column}, {"reason", column.reason}});
@@ -88,11 +98,17 @@ std::string run_line(const Run& run, const Json& own) {
 }  // namespace
 
 std::string as_json(const Run& run, const Result& result) {
-  return run_line(run, {{"k", result.model.k()},
-                        {"iterations", result.iterations},
-                        {"converged", result.converged},
-                        {"inertia", result.inertia},
-                        {"cluster_sizes", result.cluster_sizes}});
+  Json own{{"k", result.model.k()},
+           {"algorithm", to_string(run.arguments.options.algorithm)},
+           {"metric", to_string(result.model.metric())},
+           {"iterations", result.iterations},
+           {"converged", result.converged},
+           {"inertia", result.inertia},
+           {"cluster_sizes", result.cluster_sizes},
+           {"imbalance", result.imbalance},
+           {"ranks", run.workload.team().ranks().count}};
+  for (const RankOutcome& rank : run.ranks) own["by_rank"].push_back(describe(rank));
+  return run_line(run, own);
 }
 
 std::string as_json(const Run& run, const Prediction& prediction) {
@@ -102,7 +118,10 @@ std::string as_json(const Run& run, const Prediction& prediction) {
 }
 
 std::string as_json(const Run& run, const SweepResult& sweep) {
-  Json own{{"results", Json::array()}, {"suggested_k", nullptr}};
+  Json own{{"algorithm", to_string(run.arguments.options.algorithm)},
+           {"metric", to_string(run.arguments.options.metric)},
+           {"results", Json::array()},
+           {"suggested_k", nullptr}};
   for (const SweepPoint& point : sweep.points) {
     own["results"].push_back({{"k", point.k},
                               {"iterations", point.iterations},

@@ -2,6 +2,8 @@
 #include <cstdio>
 #include <exception>
 #include <filesystem>
+#include <memory>
+#include <span>
 #include <string>
 
 #include <tilemeans/error.hpp>
@@ -10,10 +12,14 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "json_output.hpp"
+#include "mpi_plugin.hpp"
+#include "ranks.hpp"
 #include "signals.hpp"
 
 namespace tilemeans::cli {
 namespace {
+
+using tilemeans::detail::Transport;
 
 int exit_status(ErrorKind kind) {
   switch (kind) {
@@ -31,10 +37,10 @@ int exit_status(ErrorKind kind) {
   return 1;
 }
 
-void run(const Arguments& arguments, Console& console) {
+void run(const Arguments& arguments, Console& console, Team& team, Transport* transport) {
   switch (arguments.command) {
     case Command::print_text: return console.print(arguments.text);
-    case Command::fit: return run_fit(arguments, console);
+    case Command::fit: return run_fit(arguments, console, team, transport);
     case Command::predict: return run_predict(arguments, console);
     case Command::sweep: return run_sweep(arguments, console);
     case Command::plan: return run_plan(arguments, console);
@@ -72,7 +78,7 @@ Failure describe(const std::exception& exception, const Arguments& arguments) {
   if (signalled) {
     failure.kind = ErrorKind::cancelled;
     failure.message = std::string("stopped by ") + (signal == SIGINT ? "SIGINT" : "SIGTERM");
-  } else if (failure.kind == ErrorKind::cancelled) {
+  } else if (failure.kind == ErrorKind::cancelled && !is_from_another_rank(exception)) {
     failure.message = "stopped: this process held more memory than --cancel-above allows";
   }
   if (failure.kind == ErrorKind::cancelled && !arguments.options.checkpoint.directory.empty()) {
@@ -82,24 +88,57 @@ Failure describe(const std::exception& exception, const Arguments& arguments) {
   return failure;
 }
 
+/// Prints the failure of the first rank that has one of its own, and returns its status for all.
+int report(Failure failure, bool own, bool as_json, Console& console, Team& team) {
+  const int ranks = team.ranks().count;
+  const int rank = team.ranks().rank;
+  const int speaker =
+      static_cast<int>(ranks - team.maximum(std::int64_t{own ? ranks - rank : 0})) % ranks;
+  if (team.any(!own) && own) failure.message = from_rank(rank, failure.message);
+  std::string json = failure_json(failure);
+  team.broadcast(failure.message, speaker);
+  team.broadcast(json, speaker);
+  team.broadcast(std::span(&failure.status, 1), speaker);
+
+  console.error(failure.message);
+  try {
+    if (as_json) console.print(json);
+  } catch (const IoError&) {
+    // Ignored: stderr has the first failure, which is the one that matters.
+  }
+  return failure.status;
+}
+
 int run_and_report(int argc, const char* const* argv) {
   const StopSignals signals;
   Console console(signals.token());
   Arguments arguments;
+  std::unique_ptr<Transport> transport;
+  Team team;
   try {
-    arguments = parse_arguments(argc, argv);
-    console.set_quiet(arguments.quiet);
-    run(arguments, console);
+    // Before anything can fail: ranks wait for ever for one that left without starting MPI.
+    if (has_flag(argc, argv, "--mpi")) transport = start_mpi();
+    team = Team(transport.get());
+    console.set_mute(!team.leads());
+    team.together([&] {
+      arguments = parse_arguments(argc, argv);
+      if (!team.leads()) arguments.outputs = {};
+      console.set_quiet(arguments.quiet);
+      run(arguments, console, team, transport.get());
+    });
     return 0;
   } catch (const std::exception& exception) {
     const Failure failure = describe(exception, arguments);
-    console.error(failure.message);
+    const bool own = team.alone() || !is_from_another_rank(exception);
+    const bool as_json = has_flag(argc, argv, "--json");
     try {
-      if (asks_for_json(argc, argv)) console.print(failure_json(failure));
+      return report(failure, own, as_json, console, team);
     } catch (const IoError&) {
-      // Ignored: stderr has the first failure, which is the one that matters.
+      // MPI itself has failed, so this rank speaks for itself. Its transport then ends the others.
+      console.set_mute(false);
+      team = Team();
+      return report(failure, true, as_json, console, team);
     }
-    return failure.status;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -9,6 +10,13 @@
 #include "text.hpp"
 
 namespace tilemeans::cli {
+
+std::string fallback_text(const Fallback& fallback) {
+  const auto place = [](const Plan& plan) {
+    return to_string(plan.device) + " " + std::string(to_string(plan.rung));
+  };
+  return place(fallback.before) + " to " + place(fallback.after) + ": " + fallback.message;
+}
 
 Observer::Observer(const Arguments& arguments, const Workload& workload, Console& console)
     : arguments_(arguments), workload_(workload), console_(console) {}
@@ -62,6 +70,12 @@ void Observer::on_start(const FitStart& start) {
   }
   const std::scoped_lock lock(mutex_);
   history_.steps = {};
+  history_.trials = {};
+}
+
+int Observer::trial_of(int restart) const {
+  const Options& options = workload_.options();
+  return std::max(0, restart + 1 - (options.initial_centroids ? 1 : options.n_init));
 }
 
 void Observer::on_progress(const Progress& progress) {
@@ -71,6 +85,10 @@ void Observer::on_progress(const Progress& progress) {
   const int starts = workload_.options().n_init;
   const bool in_start = progress.phase == Phase::seeding || progress.phase == Phase::iterating;
   activity.minor = !in_start;
+  if (const int trial = trial_of(progress.restart); trial > 0 && in_start) {
+    // The number of trials is not known, so there is no bar.
+    return console_.show({.name = "refining", .pass = pass_, .detail = "trial " + grouped(trial)});
+  }
   if (starts > 1 && in_start) {
     activity.pass += (pass_.empty() ? "start " : ", start ") + grouped(progress.restart + 1) + "/" +
                      grouped(starts);
@@ -87,12 +105,20 @@ void Observer::on_progress(const Progress& progress) {
 }
 
 Verdict Observer::on_iteration(const Iteration& iteration) {
-  last_iteration_ =
-      "step " + grouped(iteration.iteration) + ", inertia " + number(iteration.inertia, 5);
+  const bool in_batches = workload_.options().algorithm == Algorithm::minibatch;
+  last_iteration_ = (in_batches ? "pass " : "step ") + grouped(iteration.iteration) + ", inertia " +
+                    number(iteration.inertia, 5);
   on_progress({Phase::iterating, iteration.restart, static_cast<double>(iteration.iteration),
                static_cast<double>(workload_.options().max_iter)});
   const std::scoped_lock lock(mutex_);
-  history_.steps.add({iteration.restart, iteration.iteration, iteration.inertia, iteration.shift});
+  if (const int trial = trial_of(iteration.restart); trial == 0) {
+    history_.steps.add(
+        {iteration.restart, iteration.iteration, iteration.inertia, iteration.shift});
+  } else if (!history_.trials.points().empty() && history_.trials.points().back().number == trial) {
+    history_.trials.amend_last({trial, iteration.inertia});
+  } else {
+    history_.trials.add({trial, iteration.inertia});
+  }
   if (metrics_) log(iteration_event(console_.seconds(), k_, iteration));
   return Verdict::proceed;
 }
@@ -100,11 +126,7 @@ Verdict Observer::on_iteration(const Iteration& iteration) {
 void Observer::on_warning(std::string_view message) { console_.warn(std::string(message)); }
 
 void Observer::on_fallback(const Fallback& fallback) {
-  const auto place = [](const Plan& plan) {
-    return to_string(plan.device) + " " + std::string(to_string(plan.rung));
-  };
-  const std::string text =
-      place(fallback.before) + " to " + place(fallback.after) + ": " + fallback.message;
+  const std::string text = fallback_text(fallback);
   console_.note("falling back from " + text);
   begin();
   const std::scoped_lock lock(mutex_);

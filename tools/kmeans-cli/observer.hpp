@@ -15,6 +15,9 @@
 
 namespace tilemeans::cli {
 
+/// "cuda:0 resident to cpu resident: why".
+std::string fallback_text(const Fallback& fallback);
+
 /// Follows the library's calls on behalf of the console, the --metrics file, the report and the
 /// memory policy.
 class Observer final : public Callback {
@@ -36,6 +39,8 @@ class Observer final : public Callback {
   void on_warning(std::string_view message) override;
 
  private:
+  /// Counts from 1 for the trials of --refine, which follow the starts; otherwise it is 0.
+  int trial_of(int restart) const;
   Steering on_sample(ResourceSample sample);
   void log(const std::string& line);
 

@@ -15,12 +15,24 @@
 
 namespace tilemeans::cli {
 
+/// How one rank of --mpi fared.
+struct RankOutcome {
+  std::int64_t rows = 0;
+  std::int64_t fallbacks = 0;
+  std::int64_t peak_host_bytes = 0;
+  std::int64_t peak_device_bytes = 0;
+  Device device{};
+  Rung rung = Rung::resident;
+  bool rows_in_memory = false;
+};
+
 /// A finished command that worked on data.
 struct Run {
   const Arguments& arguments;
   const Workload& workload;
   const Console& console;
   const Report& report;
+  std::vector<RankOutcome> ranks{};  ///< Empty without --mpi.
 };
 
 struct Prediction {

@@ -46,26 +46,33 @@ void Outputs::commit(const Model& model, Console& console) {
 
 LabelTables::LabelTables(Outputs& outputs, Workload& workload, std::int64_t k)
     : outputs_(outputs), workload_(workload), k_(k) {
-  if (outputs.labels_)
-    labels_.emplace(*outputs.labels_, workload_.data(), outputs.arguments_.writing);
+  Team& team = workload.team();
+  if (!team.alone() && team.any(outputs.labels_ || outputs.representatives_)) {
+    relay_.emplace(workload.data(), team);
+    workload.reserve(io::detail::LabelRelay::held_bytes);
+  }
+  if (outputs.labels_) labels_.emplace(*outputs.labels_, rows(), outputs.arguments_.writing);
   if (outputs.representatives_) workload.reserve(k * io::RepresentativeWriter::bytes_per_cluster);
 }
 
 LabelSink LabelTables::sink() {
+  if (relay_) return [this](const LabelBatch& batch) { relay_->hold(batch); };
   if (!outputs_.labels_ && !outputs_.representatives_) return {};
-  return [this](const LabelBatch& batch) {
-    workload_.output_has_begun();
-    if (labels_) labels_->write(batch);
-    // Its memory is taken only now that k and the budget have been accepted.
-    if (outputs_.representatives_ && !representatives_) {
-      representatives_.emplace(*outputs_.representatives_, workload_.data(), k_,
-                               outputs_.arguments_.writing);
-    }
-    if (representatives_) representatives_->write(batch);
-  };
+  return [this](const LabelBatch& batch) { write(batch); };
+}
+
+void LabelTables::write(const LabelBatch& batch) {
+  workload_.output_has_begun();
+  if (labels_) labels_->write(batch);
+  // Its memory is taken only now that k and the budget have been accepted.
+  if (outputs_.representatives_ && !representatives_) {
+    representatives_.emplace(*outputs_.representatives_, rows(), k_, outputs_.arguments_.writing);
+  }
+  if (representatives_) representatives_->write(batch);
 }
 
 void LabelTables::finish() {
+  if (relay_) relay_->forward([this](const LabelBatch& batch) { write(batch); });
   if (labels_) labels_->finish();
   if (representatives_) representatives_->finish();
 }

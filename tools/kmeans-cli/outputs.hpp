@@ -8,6 +8,7 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
+#include "src/io/write/label_relay.hpp"
 #include "src/system/atomic_file.hpp"
 #include "workload.hpp"
 
@@ -34,7 +35,8 @@ class Outputs {
   std::optional<tilemeans::detail::AtomicFile> report_;
 };
 
-/// Fills those of the outputs that are made from labels.
+/// Fills those of the outputs that are made from labels. Under --mpi all ranks construct and
+/// `finish` it together, and rank 0's outputs get every rank's rows.
 class LabelTables {
  public:
   LabelTables(Outputs& outputs, Workload& workload, std::int64_t k);
@@ -44,9 +46,13 @@ class LabelTables {
   void finish();
 
  private:
+  const io::Dataset& rows() const { return relay_ ? relay_->all_rows() : workload_.data(); }
+  void write(const LabelBatch& batch);
+
   Outputs& outputs_;
   Workload& workload_;
   std::int64_t k_;
+  std::optional<io::detail::LabelRelay> relay_;
   std::optional<io::LabelWriter> labels_;
   std::optional<io::RepresentativeWriter> representatives_;
 };

@@ -36,7 +36,8 @@ Plan plan_for_absent_gpu(const Shape& shape, Options options) {
 }
 
 Forecast forecast_files(const Arguments& arguments, Console& console, bool absent_gpu) {
-  Workload workload(arguments, console);
+  Team alone;
+  Workload workload(arguments, console, alone);
   Forecast latest{.k = workload.options().k};
   const auto job = [&](std::int64_t host_budget) {
     const Input input = workload.data().input();

@@ -29,7 +29,8 @@ void tally(const LabelBatch& batch, const tilemeans::detail::Rows& rows, Predict
 void run_predict(const Arguments& arguments, Console& console) {
   Outputs outputs(arguments);
   const Model model = Model::load(arguments.model_to_load);
-  Workload workload(arguments, console, model);
+  Team alone;
+  Workload workload(arguments, console, alone, model);
   LabelTables tables(outputs, workload, model.k());
   const LabelSink sink = tables.sink();
   Observer observer(arguments, workload, console);

@@ -49,6 +49,27 @@ std::string sizes_text(std::vector<std::int64_t> sizes) {
          ", largest " + grouped(sizes.back()) + (empty > 0 ? "; " + grouped(empty) + " empty" : "");
 }
 
+/// Empty if all is as by default.
+std::string method_text(const Options& options, std::int64_t rows) {
+  std::string text(to_string(options.algorithm));
+  if (options.batch_size > 0) text += " in batches of " + counted(options.batch_size, "row");
+  if (options.metric != Metric::euclidean) text += ", " + std::string(to_string(options.metric));
+  if (options.sample > 0 && options.sample < rows) {
+    text += ", trained on a sample of " + counted(options.sample, "row");
+  }
+  if (options.refine) text += ", refined";
+  return text == to_string(Algorithm::lloyd) ? "" : text;
+}
+
+std::string ranks_text(const std::vector<RankOutcome>& ranks) {
+  const auto [least, most] = std::ranges::minmax(ranks, {}, &RankOutcome::rows);
+  const auto on_gpus = std::ranges::count(ranks, Device::Kind::cuda,
+                                          [](const RankOutcome& rank) { return rank.device.kind; });
+  return grouped(std::ssize(ranks)) + " (" + grouped(on_gpus) + " on a GPU), with " +
+         (least.rows < most.rows ? grouped(least.rows) + " to " : "") + counted(most.rows, "row") +
+         " each; the next three lines are rank 0's";
+}
+
 /// Sizes, and centroids if they fit on a screen too.
 std::string cluster_table(std::span<const std::int64_t> sizes, const Model* model) {
   if (std::ssize(sizes) > screen_rows) return {};
@@ -104,7 +125,7 @@ std::vector<Fact> data_facts(const Run& run) {
                                                       : listed_paths(summary.files, 70);
   std::vector<Fact> facts{
       {"Read", source + " (" + summary.format + ")"},
-      {"Data", shape_text({input.rows(), input.features(), input.data_type()}) +
+      {"Data", shape_text({run.workload.rows(), input.features(), input.data_type()}) +
                    (run.arguments.options.standardize ? ", standardized" : "")}};
   if (summary.named) facts.emplace_back("Features", listed(data.columns()));
   if (!summary.left_out.empty()) {
@@ -115,8 +136,12 @@ std::vector<Fact> data_facts(const Run& run) {
     }
     facts.emplace_back("Left out", listed(columns, 300));
   }
-  if (summary.dropped_rows > 0) {
-    facts.emplace_back("Dropped", counted(summary.dropped_rows, "row") + " with missing values");
+  if (const std::int64_t dropped = run.workload.dropped_rows(); dropped > 0) {
+    facts.emplace_back("Dropped", counted(dropped, "row") + " with missing values");
+  }
+  if (const std::string method = method_text(run.arguments.options, run.workload.rows());
+      !method.empty()) {
+    facts.emplace_back("Method", method);
   }
   return facts;
 }
@@ -135,7 +160,10 @@ std::vector<Fact> machine_facts(const Run& run) {
   } else {
     time += ", labelling " + duration(report.seconds.total);
   }
-  return {{"Device", device_text(report.plan)}, {"Memory", memory + ")"}, {"Time", time}};
+  std::vector<Fact> facts{
+      {"Device", device_text(report.plan)}, {"Memory", memory + ")"}, {"Time", time}};
+  if (!run.ranks.empty()) facts.emplace(facts.begin(), "Ranks", ranks_text(run.ranks));
+  return facts;
 }
 
 std::string as_text(const Run& run, const Result& result) {
@@ -143,7 +171,8 @@ std::string as_text(const Run& run, const Result& result) {
   return run_text(run, {{"Iterations", grouped(result.iterations) + ending},
                         {"Inertia", number(result.inertia, 9)},
                         {"Clusters", grouped(result.model.k()) +
-                                         ", with rows: " + sizes_text(result.cluster_sizes)}}) +
+                                         ", with rows: " + sizes_text(result.cluster_sizes) +
+                                         "; imbalance " + fixed(result.imbalance, 3)}}) +
          cluster_table(result.cluster_sizes, &result.model);
 }
 

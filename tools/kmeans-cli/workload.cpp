@@ -5,6 +5,9 @@
 
 #include <tilemeans/plan.hpp>
 
+#include "src/engine/machine_share.hpp"
+#include "src/io/dataset_state.hpp"
+#include "src/io/same_inputs.hpp"
 #include "src/system/limits.hpp"
 #include "src/system/spill_file.hpp"
 #include "text.hpp"
@@ -27,17 +30,21 @@ bool can_be_read_twice(const std::filesystem::path& input) {
 }
 
 /// Reading may take hours, so what would stop the work after it is tried before.
-void check_machine(const Arguments& arguments) {
-  const Execution& execution = arguments.options.execution;
+void check_machine(const Execution& execution, Command command) {
   if (!execution.spill_directory.empty()) {
     const tilemeans::detail::SpillFile trial(execution.spill_directory);
   }
-  if (execution.device.kind != Device::Kind::cuda || arguments.command == Command::plan) return;
+  if (execution.device.kind != Device::Kind::cuda || command == Command::plan) return;
   try {
     plan_fit(Shape{1, 1}, {.k = 1, .execution = {.device = execution.device}});
   } catch (const OutOfMemory&) {
     // Ignored: only the real job can name its minimum.
   }
+}
+
+Options with_share_of_machine(Options options, const Team& team) {
+  options.execution = tilemeans::detail::share_of_machine(options.execution, team.ranks());
+  return options;
 }
 
 }  // namespace
@@ -54,12 +61,14 @@ OutOfMemory host_budget_too_small(std::int64_t budget, std::int64_t minimum) {
           minimum};
 }
 
-Workload::Workload(const Arguments& arguments, Console& console, const std::optional<Model>& model)
-    : budget_(arguments.options.execution.host_memory),
+Workload::Workload(const Arguments& arguments, Console& console, Team& team,
+                   const std::optional<Model>& model)
+    : team_(team),
+      options_(with_share_of_machine(arguments.options, team)),
+      budget_(options_.execution.host_memory),
       reserved_(model ? static_cast<std::int64_t>(model->centroids().size_bytes()) : 0),
-      data_(read(arguments, console, model)),
-      options_(arguments.options) {
-  console.warn(data_.summary().warnings);
+      data_(read(arguments, console, model)) {
+  count_rows(console);
   peak_ = reserved_ + data_.summary().peak_bytes;
   least_to_read_ = reserved_ + data_.summary().minimum_bytes;
   options_.columns = data_.columns();
@@ -75,30 +84,38 @@ Workload::Workload(const Arguments& arguments, Console& console, const std::opti
 
 io::Dataset Workload::read(const Arguments& arguments, Console& console,
                            const std::optional<Model>& model) {
-  check_machine(arguments);
-  const Execution& execution = arguments.options.execution;
+  const Execution& execution = options_.execution;
+  const tilemeans::detail::Ranks& ranks = team_.ranks();
+  check_machine(execution, arguments.command);
+  if (arguments.mpi) io::detail::check_same_inputs(arguments.inputs, arguments.reading, team_);
   io::ReadOptions options = arguments.reading;
   options.model = model;
   options.host_memory = left_of(budget_, reserved_);
-  if (budget_ == 0 && arguments.policy.pause_below_available != 0) {
+  if (arguments.options.execution.host_memory == 0 && arguments.policy.pause_below_available != 0) {
     // Otherwise our own rows could cause a pause that never ends.
-    options.host_memory =
-        left_of(tilemeans::detail::available_host_memory(), arguments.policy.pause_below_available);
+    options.host_memory = left_of(tilemeans::detail::available_host_memory() / ranks.local_count,
+                                  arguments.policy.pause_below_available / ranks.local_count);
   }
   options.threads = execution.threads;
   options.spill_directory = execution.spill_directory;
   options.stop = console.stop();
-  options.on_progress = [&console](const io::ReadProgress& progress) {
+  RollCall roll_call(team_);
+  options.on_progress = [&](const io::ReadProgress& progress) {
+    roll_call.answer();
     console.show({.name = "reading",
                   .fraction = progress.fraction,
-                  .detail = counted(progress.rows, "row")});
+                  .detail = counted(progress.rows, "row") + (team_.alone() ? "" : " on rank 0")});
   };
   console.show({.name = "reading"});
 
   for (;;) {
     try {
-      return io::Dataset::open(arguments.inputs, options);
+      io::Dataset data =
+          io::detail::open_part(arguments.inputs, options, {ranks.rank, ranks.count});
+      roll_call.finish(console);
+      return data;
     } catch (const OutOfMemory& error) {
+      if (is_from_another_rank(error)) throw;
       const bool over = options.host_memory != 0 && error.minimum_bytes() > options.host_memory;
       if (!over || !std::ranges::all_of(arguments.inputs, can_be_read_twice)) throw;
       // `run` refuses a --host-memory this low, but only the data can tell which one is enough.
@@ -107,26 +124,51 @@ io::Dataset Workload::read(const Arguments& arguments, Console& console,
   }
 }
 
+void Workload::count_rows(Console& console) {
+  for (const auto& warnings : gather_texts(team_, data_.summary().warnings)) console.warn(warnings);
+  rows_ = team_.share(data_.rows());
+  dropped_rows_ = team_.sum(data_.summary().dropped_rows);
+  if (rows_.total == 0) throw io::detail::every_row_dropped(data_.summary().files[0].string());
+  if (const std::int64_t idle = team_.sum(data_.rows() == 0 ? 1 : 0); idle > 0) {
+    console.warn(grouped(idle) + " of " + counted(team_.ranks().count, "rank") +
+                 " got no rows, since a CSV file or a Parquet row group is never divided; split "
+                 "the input further, or start fewer ranks");
+  }
+}
+
+std::optional<std::int64_t> Workload::try_once(const Job& job, std::int64_t job_budget) {
+  team_.check();  // A rank that has failed already would not take part in what follows.
+  try {
+    team_.together([&] { peak_ = std::max(peak_, held_bytes() + job(job_budget)); });
+    return std::nullopt;
+  } catch (const OutOfMemory& error) {
+    const bool own = team_.alone() || !is_from_another_rank(error);
+    if (own && (!names_host_minimum(error) || error.minimum_bytes() <= job_budget)) throw;
+    if (!team_.any(own)) throw;
+    return own ? error.minimum_bytes() : 0;
+  }
+}
+
 std::int64_t Workload::attempt(const Job& job, std::int64_t budget) {
   std::int64_t minimum = std::numeric_limits<std::int64_t>::max();
-  for (;;) {
-    const std::int64_t job_budget = left_of(budget, held_bytes());
-    try {
-      peak_ = std::max(peak_, held_bytes() + job(job_budget));
-      return 0;
-    } catch (const OutOfMemory& error) {
-      if (!names_host_minimum(error) || error.minimum_bytes() <= job_budget) throw;
-      minimum = std::min(minimum, held_bytes() + error.minimum_bytes());
-      if (!data_.in_memory() || output_has_begun_) return std::max(minimum, least_to_read_);
+  while (const auto needed = try_once(job, left_of(budget, held_bytes()))) {
+    const bool is_short = *needed > 0;
+    if (is_short) minimum = std::min(minimum, held_bytes() + *needed);
+    const bool can_make_room = is_short && data_.in_memory() && !output_has_begun_;
+    if (!team_.any(can_make_room)) {
+      const std::int64_t for_all = team_.maximum(std::max(is_short ? minimum : 0, least_to_read_));
+      return is_short ? for_all : 0;
     }
-    data_.move_to_disk();
+    if (can_make_room) data_.move_to_disk();
   }
+  return 0;
 }
 
 void Workload::run(const Job& job) {
   const bool could_read = budget_ == 0 || budget_ >= least_to_read_;
   const std::int64_t minimum = could_read ? attempt(job, budget_) : find_minimum(job);
   if (minimum != 0) throw host_budget_too_small(budget_, minimum);
+  team_.check();
 }
 
 std::int64_t Workload::find_minimum(const Job& job) { return attempt(job, 1); }

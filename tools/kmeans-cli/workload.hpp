@@ -9,10 +9,12 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
+#include "ranks.hpp"
 
 namespace tilemeans::cli {
 
 /// A command's data, and the one host budget that the reader, the library and the command share.
+/// Under --mpi the data is this rank's part, and all ranks construct and `run` it together.
 class Workload {
  public:
   /// Does the command's work under a host budget (0 is none) and returns the most it held. It may
@@ -20,9 +22,15 @@ class Workload {
   using Job = std::function<std::int64_t(std::int64_t host_budget)>;
 
   /// Reads the inputs, and any starting centroids; with a `model`, that model's features.
-  Workload(const Arguments& arguments, Console& console, const std::optional<Model>& model = {});
+  Workload(const Arguments& arguments, Console& console, Team& team,
+           const std::optional<Model>& model = {});
 
   const io::Dataset& data() const { return data_; }
+  /// Over all ranks.
+  std::int64_t rows() const { return rows_.total; }
+  std::int64_t dropped_rows() const { return dropped_rows_; }
+  bool holds_first_row() const { return rows_.first == 0 && data_.rows() > 0; }
+  Team& team() const { return team_; }
   /// The command line's options, with the data's names and the starting centroids.
   const Options& options() const { return options_; }
 
@@ -43,9 +51,17 @@ class Workload {
 
  private:
   io::Dataset read(const Arguments& arguments, Console& console, const std::optional<Model>& model);
-  /// Runs `job` on the rows in memory and then on disk; returns 0, or else the least budget.
+  /// Adds up the ranks' parts, and prints their warnings.
+  void count_rows(Console& console);
+  /// Nothing if `job` succeeded. If it lacked host memory on any rank, the budget that it needs on
+  /// this one, or 0 if this one was not short.
+  std::optional<std::int64_t> try_once(const Job& job, std::int64_t job_budget);
+  /// Runs `job` on the rows in memory and then on disk. Returns the least budget if this rank's is
+  /// too small, or else 0.
   std::int64_t attempt(const Job& job, std::int64_t budget);
 
+  Team& team_;
+  Options options_;
   const std::int64_t budget_;
   std::int64_t reserved_ = 0;
   std::int64_t least_to_read_ = 0;
@@ -54,7 +70,8 @@ class Workload {
   bool output_has_begun_ = false;
   io::Dataset data_;
   std::optional<io::Dataset> initial_centroids_;
-  Options options_;
+  Team::Share rows_;
+  std::int64_t dropped_rows_ = 0;
 };
 
 /// The error for a --host-memory of `budget` that is below `minimum`.

@@ -16,7 +16,6 @@ class ArrayDecoder {
   ArrayDecoder(ArrayLayout layout, const std::vector<Piece>& pieces, DataType type,
                std::string name);
 
-  const ArrayLayout& layout() const { return layout_; }
   /// The size of the scratch that `decode` needs.
   std::int64_t scratch_bytes() const;
 

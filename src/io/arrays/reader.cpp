@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <deque>
 
 #include "src/io/arrays/decoder.hpp"
@@ -33,6 +34,13 @@ class ArrayReader final : public Reader {
     return lasting_ && !layout_.column_major ? &layout_ : nullptr;
   }
 
+  std::optional<RowRange> narrow(double from, double to) override {
+    const auto row_at = [this](double fraction) -> std::int64_t {
+      return std::llround(fraction * static_cast<double>(layout_.rows));
+    };
+    return range_ = {row_at(from), row_at(to) - row_at(from)};
+  }
+
   std::int64_t minimum_bytes(const Binding& /*binding*/) override {
     return worker_bytes(rows_in(smallest_batch));
   }
@@ -42,7 +50,7 @@ class ArrayReader final : public Reader {
     const std::int64_t ideal = layout_.column_major ? 8 * mib : 512 * kib;
     const std::int64_t spare = context_.share() - worker_bytes(0);
     const std::int64_t step = rows_in(std::clamp(spare / 2, smallest_batch, ideal));
-    const std::int64_t batches = (layout_.rows + step - 1) / step;
+    const std::int64_t batches = (range_.count + step - 1) / step;
     const std::int64_t workers =
         std::clamp<std::int64_t>(context_.share() / worker_bytes(step), 1,
                                  std::min<std::int64_t>(context_.pool().threads(), batches));
@@ -58,8 +66,8 @@ class ArrayReader final : public Reader {
     context_.pool().run(batches, static_cast<int>(workers), [&](std::int64_t index, int w) {
       context_.tick(static_cast<double>(index) / static_cast<double>(batches));
       Batch& batch = states[w].batch;
-      batch.first_row = index * step;
-      batch.rows = std::min(step, layout_.rows - batch.first_row);
+      batch.first_row = range_.first + index * step;
+      batch.rows = std::min(step, range_.count - index * step);
       features.decode(*bytes_, batch.first_row, batch.rows, states[w].scratch.data(),
                       batch.values.data());
       if (binding.weights) decode_one(layout_, *binding.weights, states[w], batch.weights.data());
@@ -120,6 +128,7 @@ class ArrayReader final : public Reader {
 
   std::shared_ptr<const RandomAccess> bytes_;
   ArrayLayout layout_;
+  RowRange range_{0, layout_.rows};
   bool lasting_;
   std::string name_;
   ReadContext& context_;

@@ -45,8 +45,9 @@ struct Layout {
 class GroupReader {
  public:
   GroupReader(ParquetFile& file, const Jobs& jobs, const Layout& layout, const Binding& binding,
-              const std::string& name, ReadContext& context)
+              const std::string& name, ReadContext& context, RowRange range)
       : file_(file),
+        range_(range),
         jobs_(jobs),
         layout_(layout),
         binding_(binding),
@@ -101,8 +102,8 @@ class GroupReader {
 
   /// `done` counts rows of this group.
   void tick(std::int64_t done) {
-    context_.tick(static_cast<double>(first_ + done) /
-                  static_cast<double>(file_.schema().rows.value_or(1)));
+    context_.tick(static_cast<double>(first_ + done - range_.first) /
+                  static_cast<double>(range_.count));
   }
 
   void stage(int group, std::int64_t rows) {
@@ -180,6 +181,7 @@ class GroupReader {
   }
 
   ParquetFile& file_;
+  RowRange range_;  // All that is read of the file.
   const Jobs& jobs_;
   const Layout& layout_;
   const Binding& binding_;
@@ -199,6 +201,20 @@ class ParquetReader final : public Reader {
 
   const Schema& schema() const override { return file_->schema(); }
 
+  /// A row group belongs to the part that holds its middle.
+  std::optional<RowRange> narrow(double from, double to) override {
+    const std::vector<std::int64_t> starts = group_starts();
+    const auto groups_before = [&](double fraction) {
+      const double row = fraction * static_cast<double>(starts.back());
+      int g = 0;
+      while (g < file_->groups() && static_cast<double>(starts[g] + starts[g + 1]) / 2 < row) ++g;
+      return g;
+    };
+    first_group_ = groups_before(from);
+    groups_ = groups_before(to) - first_group_;
+    return range_within(starts);
+  }
+
   std::int64_t minimum_bytes(const Binding& binding) override {
     list_jobs(binding);
     return lay_out(0).bytes;
@@ -211,23 +227,34 @@ class ParquetReader final : public Reader {
     const Charge footer(context_.memory(), file_->held_bytes());
     file_->set_batch_rows(layout.batch_rows);
 
-    std::vector<std::int64_t> starts{0};
-    for (int g = 0; g < file_->groups(); ++g)
-      starts.push_back(starts.back() + file_->group_rows(g));
+    const std::vector<std::int64_t> starts = group_starts();
     std::deque<GroupReader> readers;
     for (int w = 0; w < layout.group_workers; ++w) {
-      readers.emplace_back(*file_, jobs_, layout, binding, name_, context_);
+      readers.emplace_back(*file_, jobs_, layout, binding, name_, context_, range_within(starts));
     }
     if (layout.group_workers == 1) {
-      for (int g = 0; g < file_->groups(); ++g) readers[0].read(g, starts[g]);
+      for (int g = first_group_; g < first_group_ + groups_; ++g) readers[0].read(g, starts[g]);
       return;
     }
-    context_.pool().run(file_->groups(), layout.group_workers, [&](std::int64_t g, int worker) {
-      readers[worker].read(static_cast<int>(g), starts[g]);
+    context_.pool().run(groups_, layout.group_workers, [&](std::int64_t index, int worker) {
+      const int g = first_group_ + static_cast<int>(index);
+      readers[worker].read(g, starts[g]);
     });
   }
 
  private:
+  /// Each row group's first row, and then the number of rows.
+  std::vector<std::int64_t> group_starts() const {
+    std::vector<std::int64_t> starts{0};
+    for (int g = 0; g < file_->groups(); ++g)
+      starts.push_back(starts.back() + file_->group_rows(g));
+    return starts;
+  }
+
+  RowRange range_within(const std::vector<std::int64_t>& starts) const {
+    return {starts[first_group_], starts[first_group_ + groups_] - starts[first_group_]};
+  }
+
   void list_jobs(const Binding& binding) {
     if (!jobs_.all.empty()) return;
     const auto add = [&](std::int64_t column, bool kept) {
@@ -266,8 +293,8 @@ class ParquetReader final : public Reader {
 
     std::int64_t all_open = batch + slice;
     for (const Job& job : jobs_.all) all_open += job.cost.fixed;
-    const std::int64_t groups = std::min({threads, std::int64_t{file_->groups()}, room / all_open});
-    if (groups > 1 && (groups > jobs || (groups == threads && file_->groups() >= 4 * threads))) {
+    const std::int64_t groups = std::min({threads, std::int64_t{groups_}, room / all_open});
+    if (groups > 1 && (groups > jobs || (groups == threads && groups_ >= 4 * threads))) {
       layout.open_jobs = jobs_.all.size();
       layout.group_workers = static_cast<int>(groups);
       layout.bytes = file_->held_bytes() + groups * all_open;
@@ -295,6 +322,8 @@ class ParquetReader final : public Reader {
   std::string name_;
   ReadContext& context_;
   std::unique_ptr<ParquetFile> file_;
+  int first_group_ = 0;
+  int groups_ = file_->groups();  // Those to read.
   Jobs jobs_;
 };
 

@@ -193,7 +193,14 @@ function showProfiles() {
     html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), body, html("tfoot", {}, overall))));
 }
 
+function showRefinement() {
+  if (data.trials.length === 0) return;
+  section("", "Refinement", "The inertia that each trial of --refine ended on. The fit keeps the best centroids seen.",
+    lineChart({ x: { title: "trial", integers: true }, y: { title: "inertia" }, series: [{ points: data.trials }] }));
+}
+
 function showConvergence() {
+  if (data.steps.length === 0) return;
   const starts = [...new Set(data.steps.map((step) => step[0]))];
   for (const [field, heading, title, caption] of [
     [2, "Convergence", "inertia", "Inertia at each iteration."],
@@ -218,7 +225,7 @@ function showMemory() {
   if (data.hostBudget > 0 && inSight) series.push(line("host budget", "var(--ink)", () => data.hostBudget));
   const marks = data.fallbacks.map(([x], index) => ({ x, label: String(index + 1) }));
   const caption = marks.length ? "Red lines mark the fallbacks listed below." : "There were no fallbacks.";
-  section(fit ? "third" : "", "Memory", caption, lineChart({
+  section(fit && data.steps.length > 0 ? "third" : "", "Memory", caption, lineChart({
     x: { title: "seconds", covering: [0, data.seconds] }, y: { title: "MiB", fromZero: true }, series, marks,
   }));
 }
@@ -232,7 +239,7 @@ function showFacts() {
 
 showHeader();
 if (sweep) showSweep();
-if (fit) [showProjection, showSizes, showProfiles, showConvergence].forEach((show) => show());
+if (fit) [showProjection, showSizes, showProfiles, showRefinement, showConvergence].forEach((show) => show());
 showMemory();
 showFacts();
 
