@@ -2,15 +2,17 @@ if(NOT TARGET kmeans-cli)
   return()
 endif()
 
-tilemeans_add_tests(cli)
-add_dependencies(test_cli kmeans-cli)
+add_library(tilemeans_cli_harness STATIC harness/harness.cpp)
+add_dependencies(tilemeans_cli_harness kmeans-cli)
+target_link_libraries(tilemeans_cli_harness PUBLIC tilemeans_test_support)
+target_compile_definitions(tilemeans_cli_harness
+  PRIVATE KMEANS_CLI="$<TARGET_FILE:kmeans-cli>" TOWNS_CSV="${PROJECT_SOURCE_DIR}/data/towns.csv"
+  INTERFACE SIMULATED_DEVICE=$<STREQUAL:${TILEMEANS_GPU},sim>)
+# The time is spent in the program, and optimising these would only slow the build.
+target_compile_options(tilemeans_cli_harness PUBLIC -O0 -U_FORTIFY_SOURCE)
+
+tilemeans_add_tests(cli tilemeans_cli_harness)
 # The parts that are tested directly.
 foreach(part progress_line text values)
   target_sources(test_cli PRIVATE ${PROJECT_SOURCE_DIR}/tools/kmeans-cli/${part}.cpp)
 endforeach()
-target_compile_definitions(test_cli PRIVATE
-  KMEANS_CLI="$<TARGET_FILE:kmeans-cli>"
-  TOWNS_CSV="${PROJECT_SOURCE_DIR}/data/towns.csv"
-  SIMULATED_DEVICE=$<STREQUAL:${TILEMEANS_GPU},sim>)
-# The time is spent in the program, and optimising these would only slow the build.
-target_compile_options(test_cli PRIVATE -O0 -U_FORTIFY_SOURCE)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tests/cli/harness.hpp"
+#include "tests/cli/harness/harness.hpp"
 
 namespace tilemeans::testing {
 namespace {
@@ -124,13 +124,6 @@ TEST_F(Cli, SweepFindsTheRegionsAndFitReproducesIt) {
   EXPECT_EQ(sweep.text("/results/3/inertia"), fit.text("/inertia"));
   EXPECT_EQ(sweep.text("/results/3/iterations"), fit.text("/iterations"));
   EXPECT_TRUE(mentions(run("sweep towns.csv -k 11..13 --n-init 3").out, {"Suggested k: 12"}));
-}
-
-/// The JSON that a report's script draws from.
-Json report_data(const std::string& page) {
-  const std::string opening = "type=\"application/json\">";
-  const std::size_t start = page.find(opening) + opening.size();
-  return Json(page.substr(start, page.find("</script>", start) - start));
 }
 
 TEST_F(Cli, ReportIsSelfContainedAndKeepsNamesAsText) {

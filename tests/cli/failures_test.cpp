@@ -4,7 +4,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "tests/cli/harness.hpp"
+#include "tests/cli/harness/harness.hpp"
 
 namespace tilemeans::testing {
 namespace {

@@ -1,6 +1,6 @@
 // Flags' values, the progress bar and the report's history.
 
-#include "tests/cli/harness.hpp"
+#include "tests/cli/harness/harness.hpp"
 #include "tools/kmeans-cli/history.hpp"
 #include "tools/kmeans-cli/progress_line.hpp"
 #include "tools/kmeans-cli/text.hpp"

@@ -5,7 +5,7 @@
 #include <tilemeans/sweep.hpp>
 
 #include "src/algorithms/quality.hpp"
-#include "tests/cli/harness.hpp"
+#include "tests/cli/harness/harness.hpp"
 
 namespace tilemeans::testing {
 namespace {

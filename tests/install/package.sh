@@ -48,3 +48,10 @@ if [[ $(setting TILEMEANS_IO) == ON ]]; then
   env -i prefix/bin/kmeans-cli fit consumer/data/towns.csv -k 12 --labels labels.parquet
   [[ -s labels.parquet ]]
 fi
+
+if [[ -e $build/lib/tilemeans/libtilemeans_mpi.so ]]; then
+  if find prefix -name 'libmpi*' | grep .; then fail "MPI was copied into the installation"; fi
+  mpi=$(ldd "$build/lib/tilemeans/libtilemeans_mpi.so" | awk '$1 ~ /^libmpi/ { print $3; exit }')
+  env -i LD_LIBRARY_PATH="${mpi%/*}" UCX_TLS=self,sm FI_PROVIDER=shm OMPI_MCA_btl=self \
+    prefix/bin/kmeans-cli fit consumer/data/towns.csv -k 12 --mpi --json | grep -F '"by_rank"'
+fi

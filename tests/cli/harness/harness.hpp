@@ -39,12 +39,21 @@ struct Exit {
   Json json() const { return Json(out); }
 };
 
-/// A running kmeans-cli. `command` is split at spaces, and may begin with NAME=VALUE words. It
+/// The JSON that a report's script draws from.
+Json report_data(const std::string& page);
+
+/// What runs kmeans-cli. `command` is split at spaces, and may begin with NAME=VALUE words. It
 /// computes on the CPU unless it says otherwise.
+std::vector<std::string> cli_words(const std::string& command);
+
+/// A running kmeans-cli, or any other program.
 class Program {
  public:
   /// With `terminal_width`, stderr is a terminal.
-  Program(const ScratchFolder& folder, const std::string& command, int terminal_width = 0);
+  Program(const ScratchFolder& folder, const std::vector<std::string>& words,
+          int terminal_width = 0);
+  Program(const ScratchFolder& folder, const std::string& command, int terminal_width = 0)
+      : Program(folder, cli_words(command), terminal_width) {}
 
   void feed(std::string_view input) const;
   /// Reads stderr until `text` has appeared; false if the program ends first.

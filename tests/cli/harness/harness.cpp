@@ -1,9 +1,10 @@
-#include "tests/cli/harness.hpp"
+#include "tests/cli/harness/harness.hpp"
 
 #include <fcntl.h>
 #include <pty.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <sstream>
 #include <stdexcept>
@@ -20,26 +21,32 @@ void flatten(const nlohmann::json& value, const std::string& path,
   for (const auto& item : value.items()) flatten(item.value(), path + "/" + item.key(), values);
 }
 
-int execute(const std::string& command) {
-  std::vector<std::string> words{KMEANS_CLI};
-  for (const std::string& word : split(command, ' ')) {
-    const std::size_t equals = word.find('=');
-    if (words.size() == 1 && equals != std::string::npos) {
-      setenv(word.substr(0, equals).c_str(), word.c_str() + equals + 1, 1);
-      continue;
-    }
-    words.push_back(word);
-    if (words.size() == 2 &&
-        std::set<std::string>{"fit", "predict", "sweep", "plan"}.contains(word)) {
-      words.insert(words.end(), {"--device", "cpu"});
-    }
-  }
+int execute(std::vector<std::string> words) {
   std::vector<char*> pointers(words.size() + 1);
   for (std::size_t index = 0; index < words.size(); ++index) pointers[index] = words[index].data();
-  return execv(KMEANS_CLI, pointers.data());
+  return execvp(pointers[0], pointers.data());
 }
 
 }  // namespace
+
+std::vector<std::string> cli_words(const std::string& command) {
+  std::vector<std::string> words = split(command, ' ');
+  auto name = std::ranges::find_if(
+      words, [](const std::string& word) { return word.find('=') == std::string::npos; });
+  if (name != words.end() &&
+      std::set<std::string>{"fit", "predict", "sweep", "plan"}.contains(*name)) {
+    name = words.insert(name + 1, {"--device", "cpu"}) - 1;
+  }
+  words.insert(name, KMEANS_CLI);
+  words.insert(words.begin(), "env");
+  return words;
+}
+
+Json report_data(const std::string& page) {
+  const std::string opening = "type=\"application/json\">";
+  const std::size_t start = page.find(opening) + opening.size();
+  return Json(page.substr(start, page.find("</script>", start) - start));
+}
 
 Json::Json(const std::string& text) { flatten(nlohmann::json::parse(text), "", values_); }
 
@@ -48,7 +55,8 @@ const std::string& Json::text(const std::string& path) const {
   return values_.at(path);
 }
 
-Program::Program(const ScratchFolder& folder, const std::string& command, int terminal_width) {
+Program::Program(const ScratchFolder& folder, const std::vector<std::string>& words,
+                 int terminal_width) {
   std::signal(SIGPIPE, SIG_IGN);
   int input[2];
   int errors[2];
@@ -68,7 +76,7 @@ Program::Program(const ScratchFolder& folder, const std::string& command, int te
     dup2(errors[1], STDERR_FILENO);
     std::signal(SIGPIPE, SIG_DFL);
     std::filesystem::current_path(folder.path());
-    return execute(command);
+    return execute(words);
   });
 }
 
