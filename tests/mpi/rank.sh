@@ -1,8 +1,9 @@
 #!/bin/sh
 # usage: rank.sh FOLDER COMMAND...
 # Runs one rank, noting its process id and its exit status in FOLDER. The launcher sees a success,
-# so it kills nothing: the ranks have to end by themselves.
+# so it kills nothing: the ranks have to end by themselves, or fail at the time limit.
 notes=$1
 shift
-sh -c 'echo $$ >"$0" && exec "$@"' "$notes/id.$PMI_RANK" "$@"
+timeout --foreground --signal=KILL 240 \
+  sh -c 'echo $$ >"$0" && exec "$@"' "$notes/id.$PMI_RANK" "$@"
 echo $? >"$notes/status.$PMI_RANK"
