@@ -1,5 +1,6 @@
 // Reading one of several consecutive parts of the inputs, as each MPI rank does.
 
+#include <limits>
 #include <numeric>
 
 #include "src/io/dataset_state.hpp"
@@ -79,7 +80,7 @@ TEST_F(InParts, MixedFilesAgreeOnColumnsAndType) {
 
 TEST_F(InParts, ABadValueConcernsOnePartAndIsNamedByItsRowInTheFile) {
   Values values = counting(200);
-  values[180] = INFINITY;
+  values[180] = std::numeric_limits<double>::infinity();
   for (const std::string& contents :
        {npy("'<f8'", "(100, 2)", bytes_of(values)), parquet_of(values, 2, 10)}) {
     folder.write("shard", contents);

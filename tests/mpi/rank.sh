@@ -4,6 +4,7 @@
 # so it kills nothing: the ranks have to end by themselves, or fail at the time limit.
 notes=$1
 shift
+# shellcheck disable=SC2016  # The inner shell expands them.
 timeout --foreground --signal=KILL 240 \
   sh -c 'echo $$ >"$0" && exec "$@"' "$notes/id.$PMI_RANK" "$@"
 echo $? >"$notes/status.$PMI_RANK"
