@@ -1,6 +1,7 @@
 #include "src/mpi/plugin.hpp"
 
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,7 +44,6 @@ class World final : public Transport {
     int provided = 0;
     check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
     transport_.emplace(MPI_COMM_WORLD);
-    if (transport_->ranks().count == 1) refuse_foreign_launcher();
   }
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -67,4 +67,8 @@ class World final : public Transport {
 }  // namespace
 }  // namespace tilemeans::detail
 
-tilemeans::detail::Transport* tilemeans_start_mpi() { return new tilemeans::detail::World; }
+tilemeans::detail::Transport* tilemeans_start_mpi() {
+  auto world = std::make_unique<tilemeans::detail::World>();
+  if (world->ranks().count == 1) tilemeans::detail::refuse_foreign_launcher();
+  return world.release();
+}

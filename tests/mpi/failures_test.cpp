@@ -37,7 +37,7 @@ TEST_F(MpiFailure, RanksThatSeeOtherInputs) {
 
 TEST_F(MpiFailure, WrongCommandLines) {
   expect_failure(launch(fit, {"", "--threads many"}), 2, {"error: rank 1: --threads"});
-  expect_failure(launch(fit, {"", "--seed 1"}), 2, {"options"});
+  expect_failure(launch(fit, {"", "--seed 1"}), 2, {"seed is 0 on rank 0 but 1"});
   expect_failure(launch(fit + " -k 301", Words(2)), 2, {"k is 301", "300"});
 }
 
@@ -71,9 +71,8 @@ TEST_F(MpiFailure, SignalToOneRankLeavesACheckpoint) {
 }
 
 TEST_F(MpiFailure, AnotherMpisLauncherIsRecognised) {
-  expect_failure(run("UCX_TLS=self,sm FI_PROVIDER=shm UCX_MEM_EVENTS=no OMPI_COMM_WORLD_SIZE=4 " +
-                     fit + " --mpi"),
-                 2, {"OMPI_COMM_WORLD_SIZE is 4", "alone", "MPICH"});
+  expect_failure(run(std::string(mpi_environment) + " OMPI_COMM_WORLD_SIZE=4 " + fit + " --mpi"), 2,
+                 {"OMPI_COMM_WORLD_SIZE is 4", "alone", "MPICH"});
 }
 
 #if SIMULATED_DEVICE

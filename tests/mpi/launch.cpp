@@ -7,11 +7,8 @@ namespace tilemeans::testing {
 namespace {
 
 Words launcher_words(const std::vector<Words>& ranks, const ScratchFolder& notes) {
-  Words words{"env", "UCX_TLS=self,sm", "FI_PROVIDER=shm",
-              // UCX's hooks into the allocator do not get on with a sanitizer's.
-              "UCX_MEM_EVENTS=no",
-              // Looking for devices is most of the time that MPI takes to start.
-              "HWLOC_COMPONENTS=-linuxio,-pci", MPIEXEC};
+  Words words = split(std::string("env ") + mpi_environment, ' ');
+  words.emplace_back(MPIEXEC);
   for (const Words& rank : ranks) {
     words.insert(words.end(), {"-n", "1", RANK_SCRIPT, notes.path()});
     words.insert(words.end(), rank.begin(), rank.end());

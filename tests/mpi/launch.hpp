@@ -9,7 +9,13 @@ namespace tilemeans::testing {
 
 using Words = std::vector<std::string>;
 
-/// Programs that run as the ranks of one MPI job, and talk over shared memory alone.
+/// Shared memory alone. It is libfabric's, since over UCX, ASan stops MPICH 5.0 within MPI_Init.
+/// The last saves the time that looking for devices takes.
+constexpr const char* mpi_environment =
+    "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=shm UCX_TLS=self,sm UCX_MEM_EVENTS=no "
+    "HWLOC_COMPONENTS=-linuxio,-pci";
+
+/// Programs that run as the ranks of one MPI job.
 class Launch {
  public:
   Launch(const ScratchFolder& folder, const std::vector<Words>& ranks);

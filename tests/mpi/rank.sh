@@ -8,3 +8,5 @@ shift
 timeout --foreground --signal=KILL 240 \
   sh -c 'echo $$ >"$0" && exec "$@"' "$notes/id.$PMI_RANK" "$@"
 echo $? >"$notes/status.$PMI_RANK"
+# The launcher sleeps for seconds if a rank's output closes before the rank has ended.
+sleep 0.05 &

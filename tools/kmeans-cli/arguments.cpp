@@ -150,9 +150,11 @@ void add_seed_flag(Flags& flags, Arguments& to) {
 }
 
 void add_method_flags(Flags& flags, Options& options) {
-  flags.choice<Metric>("--metric", "cosine clusters directions (default: euclidean)",
-                       options.metric,
-                       {{"euclidean", Metric::euclidean}, {"cosine", Metric::cosine}});
+  flags
+      .choice<Metric>("--metric", "euclidean (the default), or cosine to cluster directions",
+                      options.metric,
+                      {{"euclidean", Metric::euclidean}, {"cosine", Metric::cosine}})
+      ->option_text("NAME");
   flags
       .choice<Algorithm>("--algorithm", "lloyd (the default), minibatch or hierarchical",
                          options.algorithm,
