@@ -22,8 +22,9 @@ TEST_F(Mpi, OneToFourRanksWithUnevenAndEmptyShards) {
 class MpiMethod : public Mpi, public ::testing::WithParamInterface<const char*> {};
 
 TEST_P(MpiMethod, GivesTheSameBytes) {
-  write_shards({90, 430, 110, 70});  // Rank 2 of 4 gets none.
-  expect_same_bytes(fit_shards + " " + GetParam(), Words(4));
+  write_shards({90, 430, 110, 70});
+  const Json json = expect_same_bytes(fit_shards + " " + GetParam(), Words(4));
+  EXPECT_EQ(json.integer("/by_rank/2/rows"), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, MpiMethod,

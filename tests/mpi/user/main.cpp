@@ -76,5 +76,5 @@ int main(int argc, char** argv) {
 
   MPI_Comm_free(&group);
   MPI_Finalize();
-  std::puts("ok");
+  std::fputs("ok\n", stdout);  // One write, so that the ranks' lines do not mix.
 }
