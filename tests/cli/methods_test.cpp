@@ -28,6 +28,9 @@ TEST_F(Cli, CosineClustersDirections) {
   EXPECT_EQ(read("c.csv"), "x,y\n1,0\n0,1\n");
   EXPECT_EQ(succeed("predict in.csv --model m").number("/inertia"), 0);
 
+  succeed("fit in.csv --init start.csv --metric cosine --report r.html");
+  EXPECT_EQ(report_data(read("r.html")).number("/fit/columns/0/mean"), 0.5);
+
   const Exit zero = run("fit - -k 1 --metric cosine", "x,y\n1,2\n0,0\n");
   EXPECT_EQ(zero.status, 3);
   EXPECT_TRUE(mentions(zero.err, {"row 1", "cosine"}));

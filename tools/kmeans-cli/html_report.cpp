@@ -89,6 +89,27 @@ std::vector<std::int64_t> top(std::int64_t count, std::int64_t most,
   return indices;
 }
 
+/// Of the centroids, each counted once for every row of its cluster.
+tilemeans::detail::ColumnSpread centroid_spread(const Result& result) {
+  const std::int64_t features = result.model.features();
+  const auto rows =
+      static_cast<double>(std::reduce(result.cluster_sizes.begin(), result.cluster_sizes.end()));
+  tilemeans::detail::ColumnSpread spread;
+  for (std::int64_t f = 0; f < features; ++f) {
+    double mean = 0;
+    double mean_square = 0;
+    for (std::int64_t cluster = 0; cluster < result.model.k(); ++cluster) {
+      const double value = result.model.centroids()[cluster * features + f];
+      const double share = static_cast<double>(result.cluster_sizes[cluster]) / rows;
+      mean += share * value;
+      mean_square += share * value * value;
+    }
+    spread.means.push_back(mean);
+    spread.deviations.push_back(std::sqrt(std::max(0.0, mean_square - mean * mean)));
+  }
+  return spread;
+}
+
 /// The columns whose variance the clusters explain best.
 std::vector<std::int64_t> telling_columns(const ClusterView& view) {
   const Model& model = view.result.model;
@@ -150,6 +171,14 @@ void write_clusters(PageWriter& page, const ClusterView& view) {
     page.tuple(
         [&] { page.number(point[0], 9).number(point[1], 9).number(projection.labels[row]); });
   });
+}
+
+void write_fit(PageWriter& page, const ClusterView& view) {
+  const bool cosine = view.result.model.metric() == Metric::cosine;
+  page.key("cosine").number(cosine ? 1 : 0);
+  if (!cosine) return write_clusters(page, view);
+  // Centroids of length 1 cannot be compared with the rows as they were read.
+  write_clusters(page, {view.result, centroid_spread(view.result), view.projection});
 }
 
 void write_sweep(PageWriter& page, const SweepResult& sweep) {
@@ -223,7 +252,7 @@ void write_report(tilemeans::detail::AtomicFile& file, const Run& run, const His
   page.object([&] {
     write_run(page, run);
     write_history(page, history);
-    if (clusters != nullptr) page.key("fit").object([&] { write_clusters(page, *clusters); });
+    if (clusters != nullptr) page.key("fit").object([&] { write_fit(page, *clusters); });
     if (sweep != nullptr) page.key("sweep").object([&] { write_sweep(page, *sweep); });
   });
   page.end_json();

@@ -183,7 +183,8 @@ function showProfiles() {
   });
   const overall = html("tr", {}, ...["all", whole(data.rows), "",
     ...fit.columns.map(({ mean, deviation }) => toStep(mean, deviation / 30))].map((text) => html("td", {}, text)));
-  let caption = "Centroids in the data's units: orange is above the overall mean, blue below. Click a heading to sort.";
+  let caption = `Centroids ${fit.cosine ? "of length 1" : "in the data's units"}: `
+    + "orange is above the overall mean, blue below. Click a heading to sort.";
   if (fit.columns.length < data.features) {
     caption += ` These are the ${fit.columns.length} of ${whole(data.features)} features that differ most between clusters.`;
   }
