@@ -31,7 +31,9 @@ for binary in prefix/lib*/libtilemeans*.so prefix/bin/*; do
     fail "$binary needs the libraries above, which are neither installed nor the system's"
   fi
 done
+# <tilemeans/mpi.hpp> is compiled by its user, and needs two internals.
 if nm --dynamic --defined-only --demangle prefix/lib*/libtilemeans*.so | grep -E '^[0-9a-f]+ ' |
+  grep -vE ' tilemeans::detail::(fit_together\(|Transport$)' |
   grep -vE '^\w+ \w ((typeinfo|typeinfo name|vtable) for )?tilemeans::(io::)?([A-Z]|\w+[([])'; then
   fail "the symbols above are exported but not public"
 fi
@@ -47,4 +49,11 @@ cp -r "$checkout/data" consumer
 if [[ $(setting TILEMEANS_IO) == ON ]]; then
   env -i prefix/bin/kmeans-cli fit consumer/data/towns.csv -k 12 --labels labels.parquet
   [[ -s labels.parquet ]]
+fi
+
+if [[ -e $build/lib/tilemeans/libtilemeans_mpi.so ]]; then
+  if find prefix -name 'libmpi*' | grep .; then fail "MPI was copied into the installation"; fi
+  mpi=$(ldd "$build/lib/tilemeans/libtilemeans_mpi.so" | awk '$1 ~ /^libmpi/ { print $3; exit }')
+  env -i LD_LIBRARY_PATH="${mpi%/*}" UCX_TLS=self,sm FI_PROVIDER=shm OMPI_MCA_btl=self \
+    prefix/bin/kmeans-cli fit consumer/data/towns.csv -k 12 --mpi --json | grep -F '"by_rank"'
 fi
