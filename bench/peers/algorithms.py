@@ -157,7 +157,9 @@ def refine(_: Path) -> None:
     iris = datasets.load_iris().data
     header("iris", "k", "published optimum", "seeds of 20 that reach it", "without refining")
     for k, optimum in enumerate(IRIS_OPTIMA, 2):
-        fits = ([KMeans(k, refine=on, random_state=s).fit(iris) for s in SEEDS] for on in (True, False))
+        fits = (
+            [KMeans(k, refine=on, random_state=s).fit(iris) for s in SEEDS] for on in (True, False)
+        )
         line(k, optimum, *(sum(abs(f.inertia_ - optimum) < 1e-3 for f in some) for some in fits))
 
     makers: dict[str, Callable[[int, int], Any]] = {

@@ -57,7 +57,8 @@ void Hierarchy::split(std::int64_t part, FitState& state) {
                        Centroids{state.coarse.data(), fit_.recipe.parts, features});
   }
   RunState& run = state.run;
-  if (const std::int64_t count = share_of(*partition_, part, fit_.recipe.k - run.seeds); count > 0) {
+  if (const std::int64_t count = share_of(*partition_, part, fit_.recipe.k - run.seeds);
+      count > 0) {
     const std::int64_t candidates =
         seeding_candidates(fit_.options.init, count, partition_->rows_of(part));
     partition_->use(part, {.k = count, .candidates = candidates});
@@ -109,7 +110,8 @@ RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, int evening
   Lloyd lloyd(fit_.call, fit_.ladder, fit_.buffers.update, centroids, {});
   for (bool torn = false; run.iterations < max_iter && !run.converged; ++run.iterations) {
     run.converged = lloyd.iterate(run.iterations, max_iter, torn).shift <= tolerance;
-    if (run.iterations < evening_iterations && even_out(fit_, centroids, lloyd)) run.converged = false;
+    if (run.iterations < evening_iterations && even_out(fit_, centroids, lloyd))
+      run.converged = false;
   }
   return run;
 }

@@ -19,7 +19,8 @@ class Hierarchy {
   void find_coarse(FitState& state);
   void split(std::int64_t part, FitState& state);
   std::int64_t share_of(const Partition& partition, std::int64_t part, std::int64_t left) const;
-  RunState cluster(MovingCentroids centroids, int max_iter, int evening_iterations, RandomStream random);
+  RunState cluster(MovingCentroids centroids, int max_iter, int evening_iterations,
+                   RandomStream random);
 
   const FitContext& fit_;
   RandomStream random_;

@@ -85,14 +85,16 @@ void read_centroids(const Input& input, const ModelData& model, double largest,
   for (std::int64_t c = 0; c < given.count(); ++c) {
     given.copy_row(c, reinterpret_cast<std::byte*>(scratch.data()), &out[c * features]);
     if (model.metric != Metric::cosine) continue;
-    with_compute_type(model.type,
-                      [&]<class Row>(Row) { scale_to_unit_length<Row>(&out[c * features], features); });
+    with_compute_type(model.type, [&]<class Row>(Row) {
+      scale_to_unit_length<Row>(&out[c * features], features);
+    });
   }
   if (model.type == DataType::float32)
     largest = std::min<double>(largest, std::numeric_limits<float>::max());
   const RowBlock all{.values = out.data(), .count = given.count()};
   check_values(all, DataType::float64, features, largest, "centroid", {});
-  if (model.metric == Metric::cosine) check_directions(all, DataType::float64, features, "centroid");
+  if (model.metric == Metric::cosine)
+    check_directions(all, DataType::float64, features, "centroid");
   for (double& value : out) value = round_to(model.type, value);
 }
 

@@ -32,7 +32,8 @@ struct LabelRequest {
   bool inertia = false;
 };
 
-/// Labels the ladder's rows; returns the inertia of all ranks' rows, or NaN if it was not asked for.
+/// Labels the ladder's rows; returns the inertia of all ranks' rows, or NaN if it was not asked
+/// for.
 double label_rows(Call& call, Ladder& ladder, Centroids centroids, const LabelRequest& request);
 
 }  // namespace tilemeans::detail

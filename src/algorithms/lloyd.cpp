@@ -62,14 +62,14 @@ std::span<const KeyedRow> Lloyd::farthest_rows(std::int64_t count) {
   std::optional<SmallestKeys> farthest;
   ladder_.step([&](Backend& backend) {
     SmallestKeys& keys = farthest.emplace(std::span(buffers_.ranking, count));
-    backend.label(
-        centroids_, true,
-        [&](std::int64_t first, auto /*labels*/, std::span<const double> distances) {
-          for_each_weight(rows, first, std::ssize(distances), [&](std::int64_t row, double weight) {
-            if (weight > 0 && distances[row - first] > 0)
-              keys.offer({-distances[row - first], rows.first() + row});
-          });
-        });
+    backend.label(centroids_, true,
+                  [&](std::int64_t first, auto /*labels*/, std::span<const double> distances) {
+                    for_each_weight(rows, first, std::ssize(distances),
+                                    [&](std::int64_t row, double weight) {
+                                      if (weight > 0 && distances[row - first] > 0)
+                                        keys.offer({-distances[row - first], rows.first() + row});
+                                    });
+                  });
   });
   return farthest.value().sorted(call_.team);
 }

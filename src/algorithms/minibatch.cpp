@@ -1,7 +1,7 @@
-// A centroid is the mean of the rows that it remembers. It forgets old ones, which were assigned when
-// the centroids were worse. In the first pass, and in a stream, new rows push old ones out. A later
-// pass fades the memory once and then counts all rows alike, because a centroid ends best at the
-// plain mean of its rows.
+// A centroid is the mean of the rows that it remembers. It forgets old ones, which were assigned
+// when the centroids were worse. In the first pass, and in a stream, new rows push old ones out. A
+// later pass fades the memory once and then counts all rows alike, because a centroid ends best at
+// the plain mean of its rows.
 
 #include "src/algorithms/minibatch.hpp"
 

@@ -18,8 +18,9 @@ struct Space {
   explicit Space(const Rows& rows)
       : features(rows.features()), type(rows.type()), spherical(rows.scaling().to_unit_length) {}
 
-  /// Moves a centroid to the place nearest target(feature), and calls visit(feature, before, after).
-  /// On the sphere a target of 0 leaves it where it is. `target` may read that feature's old value.
+  /// Moves a centroid to the place nearest target(feature), and calls visit(feature, before,
+  /// after). On the sphere a target of 0 leaves it where it is. `target` may read that feature's
+  /// old value.
   template <class Target, class Visit>
   void move(double* centroid, Target target, Visit visit) const {
     const UnitScale scale = spherical ? unit_scale(features, target) : UnitScale{1, 1};

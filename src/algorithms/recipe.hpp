@@ -20,8 +20,8 @@ struct Recipe {
   std::int64_t k;
   std::int64_t training_rows;
   bool sampled;
-  std::int64_t batches = 1;  ///< In a pass. One batch is Lloyd's iteration.
-  std::int64_t parts = 0;    ///< Coarse clusters; 0 unless the fit is hierarchical.
+  std::int64_t batches = 1;   ///< In a pass. One batch is Lloyd's iteration.
+  std::int64_t parts = 0;     ///< Coarse clusters; 0 unless the fit is hierarchical.
   std::int64_t seeding_rows;  ///< Those from which the first seeds, or the coarse ones, are drawn.
   int restarts;
   bool refines;

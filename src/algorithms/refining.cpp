@@ -61,7 +61,8 @@ void Refiner::end_trial(RefineState& refine, double gain) {
 // With few rows trials cost little, and optima differ by single rows that only chance finds.
 bool Refiner::is_last_trial(const RefineState& refine) const {
   const std::int64_t rows = recipe_.training_rows;
-  return refine.failures >= std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, 2000);
+  return refine.failures >=
+         std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, 2000);
 }
 
 bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, double best) {
@@ -70,7 +71,10 @@ bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, doub
 
 SeedingMethod Refiner::seeding(const RefineState& refine) const {
   const bool by_chance = refine.failures >= careful_trials && refine.failures % 2 == 1;
-  return {.k = recipe_.k, .candidates = by_chance ? 1 : std::max({careful_candidates, 8 * refine.moves, std::min<std::int64_t>(recipe_.k, 512)})};
+  return {.k = recipe_.k,
+          .candidates = by_chance ? 1
+                                  : std::max({careful_candidates, 8 * refine.moves,
+                                              std::min<std::int64_t>(recipe_.k, 512)})};
 }
 
 void Refiner::start_trial(FitState& state, RandomStream random) {
@@ -97,8 +101,9 @@ void Refiner::start_trial(FitState& state, RandomStream random) {
     at_.fates[c] = Fate::leaves;
     at_.fates[near] = Fate::absorbs;
     const double share = share_of(weights[c], weights[near]);
-    space.move(&state.centroids[near * space.features],
-               [&](std::int64_t f) { return best[near][f] + share * (best[c][f] - best[near][f]); });
+    space.move(&state.centroids[near * space.features], [&](std::int64_t f) {
+      return best[near][f] + share * (best[c][f] - best[near][f]);
+    });
     --left;
   }
 
@@ -121,7 +126,8 @@ void Refiner::nudge(FitState& state, RandomStream random) const {
   const std::int64_t c = random.below(best.count, 0);
   const std::int64_t other = (c + 1 + random.below(best.count - 1, 1)) % best.count;
   const double apart = canonical_distance(best[c], best[other], best.features);
-  const double step = apart > 0 ? (random.uniform(2) - 0.5) * std::sqrt(at_.distances[c] / apart) : 0;
+  const double step =
+      apart > 0 ? (random.uniform(2) - 0.5) * std::sqrt(at_.distances[c] / apart) : 0;
   space.move(&state.centroids[c * space.features],
              [&](std::int64_t f) { return best[c][f] + step * (best[other][f] - best[c][f]); });
   state.run.seeds = best.count;

@@ -19,7 +19,8 @@ struct RefiningBuffers {
 };
 
 /// Sets up the trials that refine a fit's best model. A trial takes away the centroids that are
-/// missed least, seeds as many where that gains most, and iterates; the fit keeps it if it is better.
+/// missed least, seeds as many where that gains most, and iterates; the fit keeps it if it is
+/// better.
 class Refiner {
  public:
   Refiner(Call& call, Ladder& ladder, Stage& stage, const RefiningBuffers& buffers,

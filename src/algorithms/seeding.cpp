@@ -97,8 +97,9 @@ Seeder::Draw Seeder::draw_rows(std::int64_t count, Centroids seeds, RandomStream
   ladder_.step([&](Backend& backend) {
     call_.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
                      static_cast<double>(method_.k), 0);
-    largest_mass = offer_own_rows(soonest.emplace(std::span(buffers_.drawn, count)),
-                                  seeds.count > 0 ? &distances_to(seeds, backend) : nullptr, random);
+    largest_mass =
+        offer_own_rows(soonest.emplace(std::span(buffers_.drawn, count)),
+                       seeds.count > 0 ? &distances_to(seeds, backend) : nullptr, random);
   });
   const std::span<KeyedRow> drawn = soonest.value().sorted(call_.team);
   std::ranges::sort(drawn, {}, &KeyedRow::row);

@@ -15,8 +15,8 @@ namespace tilemeans::detail {
 struct SumBuffers {
   SumBuffers(Arena& arena, const Job& job, bool shared);
 
-  ClusterSums own;      ///< The back end's.
-  Limb* of_all_ranks;   ///< The same limbs, unless there are other ranks.
+  ClusterSums own;     ///< The back end's.
+  Limb* of_all_ranks;  ///< The same limbs, unless there are other ranks.
   std::int64_t piece_records;
   Limb* piece;  ///< What one exchange carries.
 };

@@ -84,9 +84,10 @@ void Training::seed() {
       fit_.stage.use_for_seeding(k, random().child(seeding_sample_stream));
     }
     std::ranges::fill(state_.weights, 0);
-    Seeder seeder(call_, fit_.ladder, fit_.buffers.seeding,
-                  is_trial() ? refiner_.seeding(state_.refine) : SeedingMethod{fit_.options.init, k},
-                  random());
+    Seeder seeder(
+        call_, fit_.ladder, fit_.buffers.seeding,
+        is_trial() ? refiner_.seeding(state_.refine) : SeedingMethod{fit_.options.init, k},
+        random());
     until_seeded([&] { seeder.run_round(state_.centroids, run); });
     call_.report().seconds.init += call_.seconds() - began;
   }

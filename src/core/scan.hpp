@@ -11,7 +11,8 @@
 
 namespace tilemeans::detail {
 
-/// What the first pass learns about all ranks' rows. All values are finite, and no distance overflows.
+/// What the first pass learns about all ranks' rows. All values are finite, and no distance
+/// overflows.
 struct RowFacts {
   std::vector<double> minimum;  ///< Per column.
   std::vector<double> maximum;

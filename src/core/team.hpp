@@ -10,7 +10,8 @@
 
 namespace tilemeans::detail {
 
-/// The processes that share a call. With no transport there is one, and nothing here costs anything.
+/// The processes that share a call. With no transport there is one, and nothing here costs
+/// anything.
 ///
 /// All ranks make the same collective calls in the same order. Each call starts by asking whether a
 /// rank has failed, and then throws that rank's error, so no rank waits for one that has left.
@@ -28,6 +29,7 @@ class Team {
   bool leads() const { return ranks_.rank == 0; }
 
   /// Runs `work`, which may make collective calls. If it throws on any rank, it throws on all.
+  /// Within another `together`, call `check` just before it.
   template <class Work>
   auto together(Work work) {
     try {

@@ -52,10 +52,11 @@ std::int64_t Call::host_budget() const {
 HostPassContext Call::host_pass(const Rows& over) {
   rows_per_pass_ = over.count();
   begin_pass_over_rows(Phase::scanning);
-  return {over, memory, pool, team, host_budget() - memory.counter().held(), [this](std::int64_t done) {
-            tick(done);
-            if (watcher.pause_requested()) watcher.wait_while_paused();
-          }};
+  return {
+      over, memory, pool, team, host_budget() - memory.counter().held(), [this](std::int64_t done) {
+        tick(done);
+        if (watcher.pause_requested()) watcher.wait_while_paused();
+      }};
 }
 
 void Call::begin_pass(Phase phase, double done, double total, double pass_worth) {

@@ -22,8 +22,8 @@ struct RunState {
   bool abandoned = false;  ///< A trial of refining that could not have won.
 
   // For mini-batches. What is explained is the data's scatter less the inertia.
-  std::int64_t batches = 0;  ///< Done in the running pass.
-  double explained = 0;      ///< By those.
+  std::int64_t batches = 0;   ///< Done in the running pass.
+  double explained = 0;       ///< By those.
   double last_explained = 0;  ///< By the pass before.
 };
 

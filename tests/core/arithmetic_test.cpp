@@ -130,7 +130,8 @@ TEST(SmallestKeys, BreaksTiesByRowInAnyOrder) {
   for (const KeyedRow entry : {KeyedRow{2, 9}, {2, 7}, {5, 0}, {1, 8}, {2, 3}, {2, 8}})
     smallest.offer(entry);
   std::vector<std::int64_t> rows;
-  for (const KeyedRow& entry : smallest.sorted()) rows.push_back(entry.row);
+  Team alone;
+  for (const KeyedRow& entry : smallest.sorted(alone)) rows.push_back(entry.row);
   EXPECT_EQ(rows, (std::vector<std::int64_t>{8, 3, 7}));
 }
 

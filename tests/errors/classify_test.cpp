@@ -27,20 +27,15 @@ TEST(ClassifyError, DeviceOutOfMemory) {
                // NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
                "Failed to load in-memory CUBIN (compiled for a different GPU?): "
                "CUDA_ERROR_OUT_OF_MEMORY",
-               "cuda runtime error (2)",
-               "CUDA failure 2",
-               "CUSOLVER_STATUS_ALLOC_FAILED",
+               "cuda runtime error (2)", "CUDA failure 2", "CUSOLVER_STATUS_ALLOC_FAILED",
                "CUFFT_ALLOC_FAILED cufftPlan1d",
                "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
                "cuBLAS: the resource allocation failed",
                "CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
                "NVML_SUCCESS == r INTERNAL ASSERT FAILED at \"c10/cuda/CUDACachingAllocator.cpp\"",
                "OOM when allocating tensor with shape[9,9] on /device:GPU:0 by allocator GPU_0_bfc",
-               "cudaMalloc failed",
-               "cudaMallocAsync failed",
-               "could not cudaMalloc 12 bytes",
-               "Unable to allocate 3 GiB on device 0",
-               "not enough GPU memory",
+               "cudaMalloc failed", "cudaMallocAsync failed", "could not cudaMalloc 12 bytes",
+               "Unable to allocate 3 GiB on device 0", "not enough GPU memory",
                "on host node7: CUDA Error: Out Of Memory"});
 }
 

@@ -25,8 +25,8 @@ constexpr const char* third = "checkpoint-000003.safetensors";
 
 auto numbers(const FitState& state) {
   const auto of = [](const detail::RunState& run) {
-    return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged,
-                      run.abandoned, run.batches, run.explained, run.last_explained);
+    return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged, run.abandoned,
+                      run.batches, run.explained, run.last_explained);
   };
   return std::tuple_cat(
       of(state.run), of(state.best_run),
@@ -50,7 +50,9 @@ class Checkpoints : public ::testing::Test {
   void save_iterations(std::initializer_list<int> iterations) {
     CheckpointFolder checkpoints = open();
     for (const int iteration : iterations) {
-      checkpoints.save({.run = {.seeds = 3, .iterations = iteration}, .centroids = centroids, .weights = weights});
+      checkpoints.save({.run = {.seeds = 3, .iterations = iteration},
+                        .centroids = centroids,
+                        .weights = weights});
     }
   }
 
@@ -62,7 +64,11 @@ class Checkpoints : public ::testing::Test {
             .weights = weights,
             .coarse = coarse,
             .best_restart = 1,
-            .best_run = {.seeds = 3, .seeding_rounds = 2, .iterations = 9, .converged = true, .last_explained = 2.5},
+            .best_run = {.seeds = 3,
+                         .seeding_rounds = 2,
+                         .iterations = 9,
+                         .converged = true,
+                         .last_explained = 2.5},
             .best_inertia = 0.1,
             .best_centroids = best,
             .best_weights = best_weights,
@@ -88,7 +94,11 @@ class Checkpoints : public ::testing::Test {
   Values loaded_weights = Values(3, -1);
   Values loaded_best_weights = Values(3, -1);
   Values loaded_coarse = Values(4, -1);
-  FitState loaded{.centroids = loaded_centroids, .weights = loaded_weights, .coarse = loaded_coarse, .best_centroids = loaded_best, .best_weights = loaded_best_weights};
+  FitState loaded{.centroids = loaded_centroids,
+                  .weights = loaded_weights,
+                  .coarse = loaded_coarse,
+                  .best_centroids = loaded_best,
+                  .best_weights = loaded_best_weights};
   std::string warnings;
   CheckpointFolder::Warn warn = [this](const std::string& text) { warnings += text + "\n"; };
 };
@@ -116,7 +126,8 @@ TEST_F(Checkpoints, Version1OpensWholeAndIsStillWhatWeWrite) {
 
 TEST_F(Checkpoints, HoldAModelOnlyOnceSeedingIsOver) {
   CheckpointFolder checkpoints = open();
-  for (const int seeds : {0, 2}) checkpoints.save({.run = {.seeds = seeds}, .centroids = best, .weights = weights});
+  for (const int seeds : {0, 2})
+    checkpoints.save({.run = {.seeds = seeds}, .centroids = best, .weights = weights});
   EXPECT_TRUE(fails_with<BadInput>([&] { Model::load(folder / first); }, {"seeding", "resume"}));
   checkpoints.save({.run = {.seeds = 3}, .centroids = best, .weights = weights});
   EXPECT_EQ(Model::load(folder / third).centroids()[5], 224);

@@ -67,7 +67,7 @@ std::string with_header(const std::string& header) {
 /// The sample with one piece of its header replaced.
 std::string edited(std::string_view from, std::string_view to) {
   const std::string bytes = bytes_of(sample_model());
-  const std::size_t data = bytes.size() - 6 * sizeof(float);
+  const std::size_t data = bytes.size() - 6 * sizeof(float) - 2 * sizeof(double);
   std::string header = bytes.substr(8, data - 8);
   return with_header(header.replace(header.find(from), from.size(), to)) + bytes.substr(data);
 }
@@ -168,8 +168,8 @@ TEST(ModelFile, ImpossibleContentsAreRefused) {
   EXPECT_TRUE(refused(edited("[2,3]", "[4294967296,4294967296]"), {"'centroids'", "24 bytes"}));
   EXPECT_TRUE(refused(edited("[2,3]", "[-2,-3]"), {"not a matrix"}));
   EXPECT_TRUE(refused(edited("[2,3]", "[1e999,3]"), {"out of range"}));
-  EXPECT_TRUE(refused(edited("[0,24]", "[8,32]"), {"starts at byte"}));
-  EXPECT_TRUE(refused(edited("[0,24]", "[24,0]"), {"-24 bytes"}));
+  EXPECT_TRUE(refused(edited("[16,40]", "[24,48]"), {"starts at byte"}));
+  EXPECT_TRUE(refused(edited("[16,40]", "[40,16]"), {"-24 bytes"}));
   EXPECT_TRUE(refused(edited("F32", "I32"), {"neither F32 nor F64"}));
   EXPECT_TRUE(refused(with_header("{\"a\":" + std::string(100'000, '[')), {"complex"}));
   EXPECT_TRUE(refused(with_header("{\"a\":?}"), {"not JSON at byte 13"}));
@@ -178,7 +178,10 @@ TEST(ModelFile, ImpossibleContentsAreRefused) {
   }
   EXPECT_TRUE(refused(with_metadata("column_scales", "[1,0,1]"), {"positive scale"}));
   EXPECT_TRUE(refused(with_metadata("column_scales", "[]"), {"positive scale"}));
+  EXPECT_TRUE(refused(with_metadata("metric", "cosine"), {"both the cosine metric"}));
   ModelData model = sample_model();
+  model.weights[0] = -1;
+  EXPECT_TRUE(refused(bytes_of(model), {"negative weight"}));
   model.centroids[5] = std::numeric_limits<double>::quiet_NaN();
   EXPECT_TRUE(refused(bytes_of(model), {"not finite at row 1, column 2"}));
 }

@@ -263,7 +263,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         features = BaseEstimator()
         check_features(features, X, rows, reset=True)
         options.columns = list(getattr(features, "feature_names_in_", ()))
-        return vars(features)
+        return dict(vars(features))
 
     def _take(self, outcome: _Outcome, features: dict[str, Any], callbacks: list[Callback]) -> None:
         model, self.labels_, self.inertia_, self.n_iter_, self.imbalance_, self.report_ = outcome

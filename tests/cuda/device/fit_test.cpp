@@ -9,6 +9,7 @@
 
 #include "tests/cuda/gpu_test.hpp"
 #include "tests/support/failure.hpp"
+#include "tests/support/methods.hpp"
 
 namespace tilemeans::gpu_testing {
 namespace {
@@ -75,6 +76,10 @@ void check_device_views(const std::vector<T>& values) {
                     .init = Init::random,
                     .max_iter = 2,
                     .standardize = std::exchange(standardize, !standardize)};
+    if (strides.row == 2 * features) {
+      options.standardize = false;
+      options.metric = Metric::cosine;
+    }
     const Result expected = fit(host, on(Device::cpu(), options));
     EXPECT_TRUE(same_bytes(fit(device, on(Device::cpu(), options)), expected));
     options = on(Device::cuda(), options);
@@ -105,6 +110,23 @@ TEST_F(GpuFit, DeviceViewsOfEveryTypeAndLayoutMatchHostViews) {
   check_device_views(converted([](double v) {
     return Float16{static_cast<std::uint16_t>((v < 0 ? 0x8000 : 0) + std::abs(v) * 4500)};
   }));
+}
+
+TEST_F(GpuFit, EveryMethodTakesADeviceViewInItsMinimum) {
+  const Table<double> x = blobs<double>(200, 35);
+  CallerMemory caller;
+  const DeviceMatrixView<double> view{caller.upload(x.values), x.rows(), 35, 35, 1,
+                                      caller.stream()};
+  for (const auto& [name, on_cpu] : testing::every_method(5)) {
+    Options options = on(Device::cuda(), on_cpu);
+    const Plan plan = plan_fit(view, options);
+    options.execution.device_memory = plan.minimum_device_bytes;
+    options.execution.host_memory = plan.minimum_host_bytes;
+    const Result result = fit(view, options);
+    EXPECT_TRUE(testing::same_fit(result, fit(x.view(), on_cpu))) << name;
+    EXPECT_LE(result.report.peak_device_bytes, plan.minimum_device_bytes) << name;
+    EXPECT_LE(result.report.peak_host_bytes, plan.minimum_host_bytes) << name;
+  }
 }
 
 TEST_F(GpuFit, APlainDeviceViewIsReadInPlace) {

@@ -7,6 +7,7 @@
 #include "tests/cuda/gpu_test.hpp"
 #include "tests/sim/control.hpp"
 #include "tests/support/failure.hpp"
+#include "tests/support/methods.hpp"
 
 namespace tilemeans::gpu_testing {
 namespace {
@@ -52,6 +53,22 @@ class GpuFailure : public GpuTest {
   Options options{.k = 3, .max_iter = 2, .tol = 0};
   Result expected = fit(x.view(), on(Device::cpu(), options));
 };
+
+TEST_F(GpuFailure, EveryMethodSurvivesAFailureWhileItChangesRows) {
+  for (const testing::Method& method : testing::every_method(3)) {
+    SCOPED_TRACE(method.name);
+    options = method.options;
+    expected = fit(x.view(), options);
+    run({}, Device::cuda(), "direct");
+    const sim::Counters whole = sim::counters();
+    for (int quarter = 1; quarter < 4; ++quarter) {
+      EXPECT_TRUE(ended_on_gpu(
+          run({.fail_allocation = 1 + whole.allocations * quarter / 4}, Device::cuda(), "direct")));
+      EXPECT_FALSE(
+          ended_on_gpu(run({.fault_at_launch = whole.launches * quarter / 4}, {}, "direct")));
+    }
+  }
+}
 
 TEST_F(GpuFailure, AnySingleFailedAllocationIsSurvivedOnTheGpu) {
   for (const char* method : {"fused", "cublas", "direct"}) {
