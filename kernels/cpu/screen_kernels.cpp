@@ -1,6 +1,7 @@
 #include "kernels/cpu/screen_kernels.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/cpu/targets.hpp"
@@ -176,6 +177,22 @@ HWY_INLINE void score_tile(const Panel& panel, int first_strip, const Word* cons
   }
 }
 
+/// Fills a tile for the listed rows from `first` on; the last one is repeated to fill it.
+template <int bits, int strips>
+HWY_INLINE void score_listed(const Panel& panel, const Word* rows, const std::uint16_t* list,
+                             int first, int count, Tile& tile) {
+  const Word* row_words[tile_rows];
+#pragma GCC unroll 6
+  for (int r = 0; r < tile_rows; ++r) {
+    row_words[r] = rows + list[std::min(first + r, count - 1)] * panel.word_count;
+  }
+  score_tile<bits, strips>(panel, 0, row_words, tile);
+  if constexpr (tile_strips == 1) {
+    for (int strip = 1; strip < panel.strips; ++strip)
+      score_tile<bits, 1>(panel, strip, row_words, tile);
+  }
+}
+
 template <int bits, int strips>
 int score_tiles(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                 const std::int32_t* thresholds, std::int32_t* best, Hit* hits) {
@@ -183,17 +200,7 @@ int score_tiles(const Panel& panel, const Word* rows, const std::uint16_t* list,
   Tile tile;
   int found = 0;
   for (int first = 0; first < count; first += tile_rows) {
-    const Word* row_words[tile_rows];
-#pragma GCC unroll 6
-    for (int r = 0; r < tile_rows; ++r) {
-      row_words[r] = rows + list[std::min(first + r, count - 1)] * panel.word_count;
-    }
-    score_tile<bits, strips>(panel, 0, row_words, tile);
-    if constexpr (tile_strips == 1) {
-      for (int strip = 1; strip < panel.strips; ++strip)
-        score_tile<bits, 1>(panel, strip, row_words, tile);
-    }
-
+    score_listed<bits, strips>(panel, rows, list, first, count, tile);
     for (int r = 0; r < std::min(tile_rows, count - first); ++r) {
       const int row = list[first + r];
       const std::int32_t top = hn::ReduceMax(tag, hn::Load(tag, tile.tops[r]));
@@ -222,6 +229,34 @@ int score_panel(const Panel& panel, const Word* rows, const std::uint16_t* list,
       return score_panel<bits, strips - 1>(panel, rows, list, count, thresholds, best, hits);
   }
   return score_tiles<bits, strips>(panel, rows, list, count, thresholds, best, hits);
+}
+
+template <int bits, int strips = tile_strips>
+void lead_panel(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
+                Leaders* leaders) {
+  if constexpr (strips > 1) {
+    if (panel.strips < strips)
+      return lead_panel<bits, strips - 1>(panel, rows, list, count, leaders);
+  }
+  const Scores tag;
+  Tile tile;
+  for (int first = 0; first < count; first += tile_rows) {
+    score_listed<bits, strips>(panel, rows, list, first, count, tile);
+    for (int r = 0; r < std::min(tile_rows, count - first); ++r) {
+      const auto top = hn::MaxOfLanes(tag, hn::Load(tag, tile.tops[r]));
+      auto rest = hn::Set(tag, no_score);
+      std::uint64_t at_top = 0;
+      for (int at = 0; at < panel.strips * strip_centroids; at += lanes) {
+        const auto scores = hn::Load(tag, tile.scores[r] + at);
+        const auto leads = hn::Eq(scores, top);
+        at_top |= mask_bits(tag, leads) << at;
+        rest = hn::IfThenElse(leads, rest, hn::Max(rest, scores));
+      }
+      const bool tied = (at_top & (at_top - 1)) != 0;
+      leaders[first + r] = {std::countr_zero(at_top), hn::GetLane(top),
+                            tied ? hn::GetLane(top) : hn::ReduceMax(tag, rest)};
+    }
+  }
 }
 
 Sifted sift(const Hit& hit, int strips, std::int32_t threshold) {
@@ -303,6 +338,7 @@ ScreenKernels kernels_for(DataType type) {
   return {type == DataType::float64 ? quantize<double, Coordinate> : quantize<float, Coordinate>,
           dot<bits>,
           score_panel<bits>,
+          lead_panel<bits>,
           sift,
           take_least,
           list_rows,

@@ -56,6 +56,13 @@ struct alignas(64) Hit {
   std::int32_t top;
 };
 
+/// A row's two best scores in a panel.
+struct Leaders {
+  std::int32_t lane;  ///< Of the best.
+  std::int32_t best;
+  std::int32_t second;
+};
+
 struct Sifted {
   std::uint64_t kept;  ///< A bit for each lane at or above the threshold.
   std::int32_t best_of_rest;
@@ -87,6 +94,10 @@ struct ScreenKernels {
   /// `best` is raised to its top score. Returns the number of hits.
   int (*score_panel)(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                      const std::int32_t* thresholds, std::int32_t* best, Hit* hits);
+
+  /// Scores the listed rows, and writes their leaders in the list's order.
+  void (*lead_panel)(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
+                     Leaders* leaders);
 
   Sifted (*sift)(const Hit& hit, int strips, std::int32_t threshold);
 

@@ -313,8 +313,9 @@ cudaError_t launch(const ScreenTask& task, cudaStream_t stream) {
 }  // namespace
 
 cudaError_t launch_fused_screen(const ScreenTask& task, cudaStream_t stream) {
-  return task.padded_features <= stages * chunk_features ? launch<true>(task, stream)
-                                                         : launch<false>(task, stream);
+  static_assert(most_resident_features == stages * chunk_features);
+  return task.padded_features <= most_resident_features ? launch<true>(task, stream)
+                                                        : launch<false>(task, stream);
 }
 
 }  // namespace tilemeans::detail

@@ -9,6 +9,9 @@ namespace tilemeans::detail {
 /// Operand rows are padded with zeros to a multiple of this many features.
 inline constexpr int screen_feature_multiple = 32;
 
+/// The fused screen has one kernel for up to this many features, and another for more.
+inline constexpr int most_resident_features = 128;
+
 /// Segments start and end on multiples of this many positions.
 inline constexpr int screen_position_multiple = 64;
 

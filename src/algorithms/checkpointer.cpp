@@ -42,7 +42,7 @@ bool Checkpointer::load(CheckpointFolder& folder, FitState& state) {
   if (!folder.load(saved, warn)) return false;
 
   const int reached =
-      std::max({saved.run.iterations, saved.best_run.iterations, saved.cut_short_at});
+      std::max(saved.run.iterations + (saved.run.batches > 0 ? 1 : 0), saved.most_iterations);
   if (reached > options_.max_iter) {
     throw BadInput("the checkpoint in " + options_.checkpoint.directory.string() +
                    " has reached iteration " + std::to_string(reached) + ", but max_iter is " +

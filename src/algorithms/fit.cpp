@@ -96,6 +96,7 @@ class Fit {
     state_.centroids = {buffers.centroids, k * features};
     state_.weights = {buffers.weights, k};
     state_.coarse = {buffers.coarse, recipe_.parts * features};
+    std::ranges::fill(state_.coarse, 0);  // A resumed fit may save it without having read it.
     if (!recipe_.keeps_best()) return;
     state_.best_centroids = {buffers.best_centroids, k * features};
     state_.best_weights = {buffers.best_weights, k};

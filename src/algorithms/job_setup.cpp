@@ -102,8 +102,9 @@ void scale_centroids(std::span<double> centroids, DataType type, Scaling scaling
   if (!scaling.standardizes()) return;
   for (std::size_t i = 0; i < centroids.size(); ++i) {
     const std::size_t f = i % scaling.means.size();
-    centroids[i] =
-        round_to(type, standardized<double>(centroids[i], scaling.means[f], scaling.scales[f]));
+    centroids[i] = with_compute_type(type, [&]<class Row>(Row) -> double {
+      return standardized<Row>(centroids[i], scaling.means[f], scaling.scales[f]);
+    });
   }
 }
 

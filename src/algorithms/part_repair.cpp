@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+
+#include "src/algorithms/labelling.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -42,16 +45,20 @@ void anchor_far_centroids(const FitContext& fit, MovingCentroids centroids) {
   const Rows& rows = fit.ladder.rows();
   const std::size_t k = centroids.weights.size();
   const std::span nearest(at.ranking, k);
+  const double total_weight =
+      std::accumulate(centroids.weights.begin(), centroids.weights.end(), 0.0);
   ExactSum all;
   fit.ladder.step([&](Backend& backend) {
     all = {};
     std::ranges::fill(nearest, KeyedRow{HUGE_VAL, 0});
     backend.label(centroids.view(), true, [&](std::int64_t first, auto labels, auto distances) {
-      for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
-        KeyedRow& best = nearest[labels[i]];
-        best = std::min(best, {distances[i], rows.first() + first + i});
-        all.add(distances[i] / static_cast<double>(rows.total()));
-      }
+      for_each_weight(rows, first, std::ssize(labels), [&](std::int64_t row, double weight) {
+        if (weight == 0) return;
+        const double distance = distances[row - first];
+        KeyedRow& best = nearest[labels[row - first]];
+        best = std::min(best, {distance, rows.first() + row});
+        all.add(distance * (weight / total_weight));
+      });
     });
   });
 

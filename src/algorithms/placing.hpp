@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 
 #include "kernels/common/unit_length.hpp"
 #include "src/core/rows.hpp"
@@ -8,7 +10,9 @@
 namespace tilemeans::detail {
 
 inline double round_to(DataType type, double value) {
-  return type == DataType::float32 ? static_cast<float>(value) : value;
+  constexpr double largest = std::numeric_limits<float>::max();
+  return type == DataType::float32 ? static_cast<float>(std::clamp(value, -largest, largest))
+                                   : value;
 }
 
 constexpr double square(double value) { return value * value; }

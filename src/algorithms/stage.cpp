@@ -17,12 +17,15 @@ WidestJob::WidestJob(const Rows& rows, const Job& whole, const CallNeeds& of_fit
                                 ? recipe.training_rows
                                 : std::max(recipe.seeding_rows, 2 * recipe.training_rows / pieces);
   job.rows = std::min({job.rows, recipe.training_rows, most});
-  job.rows = std::max(job.rows, std::min<std::int64_t>(whole.rows, 1024));
+  // Refining also labels centroids, however few rows this rank has.
+  const std::int64_t available = recipe.refines ? std::max(whole.rows, recipe.k) : whole.rows;
+  job.rows = std::max(job.rows, std::min<std::int64_t>(available, 1024));
   job.place = RowPlace::source;
   job.plain_view = false;
   job.stored_type = rows.type();
   job.scratch_bytes_per_row = picked_scratch_bytes_per_row(rows);
-  needs.held += few_seed_distances_bytes;
+  // A smaller job may keep its seeding distances, and smaller rows fill staging buffers better.
+  needs.held += few_seed_distances_bytes + 3 * smallest_staging_bytes;
 }
 
 Stage::Subset::Subset(std::unique_ptr<RowSource> given, Team::Share share)

@@ -177,6 +177,7 @@ void Training::move_on(const Judgement& judgement) {
     state_.refine.moves = refiner_.first_moves();
   }
   if (!state_.run.converged && !state_.run.abandoned) state_.cut_short_at = fit_.options.max_iter;
+  state_.most_iterations = std::max(state_.most_iterations, state_.run.iterations);
   if (judgement.wins) {
     std::ranges::copy(state_.centroids, state_.best_centroids.begin());
     std::ranges::copy(state_.weights, state_.best_weights.begin());

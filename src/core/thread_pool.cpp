@@ -5,6 +5,13 @@
 #include <utility>
 
 namespace tilemeans::detail {
+namespace {
+
+thread_local bool this_thread_helps = false;
+
+}  // namespace
+
+bool ThreadPool::is_helper_thread() { return this_thread_helps; }
 
 ThreadPool::~ThreadPool() {
   {
@@ -44,6 +51,7 @@ void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
 }
 
 void ThreadPool::serve(int worker, std::uint64_t seen_round) {
+  this_thread_helps = true;
   std::unique_lock lock(mutex_);
   for (;;) {
     wake_.wait(lock, [&] { return closing_ || (round_ != seen_round && worker <= invited_); });

@@ -24,6 +24,9 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
+  /// Whether this thread is a pool's, and so none of the caller's.
+  static bool is_helper_thread();
+
   /// Runs tasks 0 to count - 1, handed out in order, on at most `workers` threads; the caller is
   /// worker 0. If tasks throw, it rethrows the exception of the lowest index. Not re-entrant.
   void run(std::int64_t count, int workers, const Task& task);

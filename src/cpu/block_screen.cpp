@@ -5,6 +5,7 @@
 #include "src/cpu/block_screen.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -25,6 +26,12 @@ BlockScreen::BlockScreen(const Setting& setting, const RowBlock& block)
       kernels_(screen_kernels(setting.type, screen_.grid.bits)),
       distance_(row_kernels(setting.type).distance) {
   std::fill_n(at_.best, round_up(count_, screen_row_multiple), no_score);
+}
+
+Panel BlockScreen::panel_at(std::int64_t position, int size) const {
+  const std::int64_t words = screen_.grid.words;
+  return {centroids_.at.panels + position * words, centroids_.at.biases + position,
+          ceil_div(size, strip_centroids), words};
 }
 
 void BlockScreen::round_row(int row) {
@@ -49,13 +56,27 @@ float BlockScreen::grid_distance_above(int row, std::int32_t score) const {
          rows_.margins[row];
 }
 
+/// A centroid that scores less is strictly farther than `upper`.
+double BlockScreen::threshold_for(int row, float upper) const {
+  const double farthest = double{upper} + rows_.margins[row] + centroids_.margin;
+  return (rows_.norms[row] - farthest * farthest) / 2 - 1;
+}
+
+/// No centroid with that score or less is nearer.
+Bound BlockScreen::bound_below(int row, std::int32_t score) const {
+  const auto squared =
+      static_cast<float>(std::max<std::int64_t>(0, rows_.norms[row] - 2 * std::int64_t{score}));
+  const float lower =
+      (std::sqrt(squared) - (rows_.margins[row] + centroids_.margin)) * screen_.unit;
+  return static_cast<Bound>(std::clamp<float>(lower, 0, no_bound));
+}
+
 void BlockScreen::tighten(int row, float upper) {
   if (!(upper < at_.uppers[row])) return;
   at_.uppers[row] = upper;
   at_.reach[row] = screen_.bound_above(upper);
-  const double farthest = double{upper} + rows_.margins[row] + centroids_.margin;
-  const double threshold = (rows_.norms[row] - farthest * farthest) / 2 - 1;
-  at_.thresholds[row] = static_cast<std::int32_t>(std::max(threshold, no_score + 1.0));
+  at_.thresholds[row] =
+      static_cast<std::int32_t>(std::max(threshold_for(row, upper), no_score + 1.0));
 }
 
 void BlockScreen::start_afresh(int row) {
@@ -103,8 +124,7 @@ void BlockScreen::score(std::int64_t first, std::int64_t count, const std::uint1
   for (std::int64_t position = first; position < first + count; position += panel_centroids) {
     const auto size =
         static_cast<int>(std::min<std::int64_t>(panel_centroids, first + count - position));
-    const Panel panel{centroids_.at.panels + position * words, centroids_.at.biases + position,
-                      ceil_div(size, strip_centroids), words};
+    const Panel panel = panel_at(position, size);
     for (int done = 0; done < rows; done += ScreenBuffers::hit_rows) {
       const int hits = kernels_.score_panel(panel, rows_.words, list + done,
                                             std::min(ScreenBuffers::hit_rows, rows - done),
@@ -122,19 +142,22 @@ void BlockScreen::score(std::int64_t first, std::int64_t count, const std::uint1
 }
 
 void BlockScreen::visit_group(std::int64_t group, bool remembered) {
+  RowLists lists{count_, 0};
+  if (remembered) {
+    const GroupFacts& facts = centroids_.at.groups[group];
+    const bool all_moved = round_up(facts.movers, strip_centroids) >= centroids_.members(group);
+    lists = kernels_.list_rows({history_.bounds + group * history_.stride, at_.reach, at_.own_moved,
+                                facts.drift, all_moved, count_},
+                               at_.whole_group, at_.movers_only);
+  }
+  score_group(group, lists);
+}
+
+void BlockScreen::score_group(std::int64_t group, RowLists lists) {
+  if (lists.whole_group + lists.movers_only == 0) return;
   const GroupFacts& facts = centroids_.at.groups[group];
   const int members = centroids_.members(group);
   const int movers = std::min(members, round_up(facts.movers, strip_centroids));
-  Bound* const bounds =
-      history_.labels != nullptr ? history_.bounds + group * history_.stride : nullptr;
-  RowLists lists{count_, 0};
-  if (remembered) {
-    lists = kernels_.list_rows(
-        {bounds, at_.reach, at_.own_moved, facts.drift, movers == members, count_}, at_.whole_group,
-        at_.movers_only);
-    if (lists.whole_group + lists.movers_only == 0) return;
-  }
-
   const auto on_hit = [&](const Hit& hit, int strips, const std::int32_t* centroid_at) {
     const int row = hit.row;
     tighten(row, grid_distance_above(row, hit.top) + facts.upper_margin);
@@ -147,9 +170,9 @@ void BlockScreen::visit_group(std::int64_t group, bool remembered) {
   };
   score(group * centroids_.group_size, members, at_.whole_group, lists.whole_group, on_hit);
   score(group * centroids_.group_size, movers, at_.movers_only, lists.movers_only, on_hit);
-  if (bounds != nullptr) {
+  if (history_.labels != nullptr) {
     kernels_.lower_bounds(at_.best, rows_.norms, rows_.margins, centroids_.margin, screen_.unit,
-                          count_, bounds);
+                          count_, history_.bounds + group * history_.stride);
   }
 }
 
@@ -165,12 +188,8 @@ void BlockScreen::shortlist(int row, Candidate candidate) {
 
 void BlockScreen::remember_loser(int row, Candidate loser) {
   if (history_.labels == nullptr) return;
-  const auto squared = static_cast<float>(
-      std::max<std::int64_t>(0, rows_.norms[row] - 2 * std::int64_t{loser.score}));
-  const float lower =
-      (std::sqrt(squared) - (rows_.margins[row] + centroids_.margin)) * screen_.unit;
   Bound& bound = history_.bounds[centroids_.at.facts[loser.centroid].group * history_.stride + row];
-  bound = static_cast<Bound>(std::clamp<float>(lower, 0, bound));
+  bound = std::min(bound, bound_below(row, loser.score));
 }
 
 /// Leaves the best score first.
@@ -223,13 +242,19 @@ void BlockScreen::finish_row(int row, bool remembered, const BlockOutput& output
   const std::int32_t before = remembered ? history_.labels[row] : no_cluster;
   const std::int32_t label = list.size > 0 ? list.entries[0].centroid : before;
 
-  if (label != before) ++counts_.rows_changed;
   if (history_.labels != nullptr) {
     history_.labels[row] = label;
     history_.uppers[row] = at_.uppers[row];
   }
+  deliver(row, before, label, output);
+}
+
+inline void BlockScreen::deliver(int row, std::int32_t before, std::int32_t label,
+                                 const BlockOutput& output) {
+  if (label != before) ++counts_.rows_changed;
   if (output.labels != nullptr) output.labels[row] = label;
   if (output.distances != nullptr) {
+    const Shortlist& list = at_.shortlists[row];
     output.distances[row] =
         list.size > 0 && list.settled == label ? list.distance : canonical(row, label);
   }
@@ -238,9 +263,84 @@ void BlockScreen::finish_row(int row, bool remembered, const BlockOutput& output
   }
 }
 
+/// Whether scoring a row against every centroid costs less than keeping its shortlist.
+bool BlockScreen::has_few_centroids() const {
+  const std::int64_t count = centroids_.exact.count;
+  return count <= panel_centroids &&
+         ceil_div<std::int64_t>(count, strip_centroids) * screen_.grid.words <= 160;
+}
+
+void BlockScreen::assign_among_few(bool remembered, const BlockOutput& output) {
+  if (output.distances != nullptr) {
+    for (int row = 0; row < count_; ++row) at_.shortlists[row].size = 0;
+  }
+  if (!remembered) std::iota(at_.whole_group, at_.whole_group + count_, 0);
+  const int undecided =
+      decide_by_leaders(remembered ? list_unbounded_rows(output) : count_, remembered, output);
+  for (int i = 0; i < undecided; ++i) {
+    start_afresh(at_.whole_group[i]);
+    if (history_.labels != nullptr) history_.bounds[at_.whole_group[i]] = no_bound;
+  }
+  score_group(0, {undecided, 0});
+  for (int i = 0; i < undecided; ++i) finish_row(at_.whole_group[i], remembered, output);
+}
+
+/// Brings the history up to date, and delivers the rows whose bounds keep their label.
+int BlockScreen::list_unbounded_rows(const BlockOutput& output) {
+  const bool delivers_all =
+      output.labels != nullptr || (output.sums != nullptr && output.sums->needs(0, 0));
+  const Bound drift = centroids_.at.groups[0].drift;
+  int listed = 0;
+  for (int row = 0; row < count_; ++row) {
+    const std::int32_t label = history_.labels[row];
+    const float upper = history_.uppers[row] =
+        (history_.uppers[row] + centroids_.at.facts[label].drift) * (1 + 0x1p-22F);
+    const Bound lower = history_.bounds[row] -= std::min(history_.bounds[row], drift);
+    const bool kept = screen_.bound_above(upper) < lower;
+    at_.whole_group[listed] = static_cast<std::uint16_t>(row);
+    listed += kept ? 0 : 1;
+    if (delivers_all && kept) deliver(row, label, label, output);
+  }
+  return listed;
+}
+
+/// Delivers the listed rows that have a clear winner, and leaves the others listed.
+int BlockScreen::decide_by_leaders(int listed, bool remembered, const BlockOutput& output) {
+  const auto centroids = static_cast<int>(centroids_.exact.count);
+  counts_.pairs_scored += static_cast<double>(listed) * centroids;
+  for (int i = 0; i < listed && !setting_.grid_rows_ready; ++i) round_row(at_.whole_group[i]);
+  int undecided = 0;
+  std::array<Leaders, 240> leaders;
+  for (int done = 0; done < listed; done += std::ssize(leaders)) {
+    const int size = std::min<int>(std::ssize(leaders), listed - done);
+    kernels_.lead_panel(panel_at(0, centroids), rows_.words, at_.whole_group + done, size,
+                        leaders.data());
+    for (int i = 0; i < size; ++i) {
+      const std::uint16_t row = at_.whole_group[done + i];
+      const std::int32_t label = centroids_.at.order[leaders[i].lane];
+      const float upper =
+          grid_distance_above(row, leaders[i].best) + centroids_.at.facts[label].upper_margin;
+      if (!(leaders[i].second < threshold_for(row, upper))) {
+        at_.whole_group[undecided++] = row;
+        continue;
+      }
+      deliver(row, remembered ? history_.labels[row] : no_cluster, label, output);
+      if (history_.labels == nullptr) continue;
+      history_.labels[row] = label;
+      history_.uppers[row] = upper;
+      history_.bounds[row] = bound_below(row, leaders[i].second);
+    }
+  }
+  return undecided;
+}
+
 AssignmentCounts BlockScreen::assign(const BlockHistory& history, bool remembered,
                                      const BlockOutput& output) {
   history_ = history;
+  if (has_few_centroids()) {
+    assign_among_few(remembered, output);
+    return counts_;
+  }
   if (remembered) {
     start_from_history();
   } else {

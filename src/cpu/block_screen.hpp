@@ -47,11 +47,19 @@ class BlockScreen {
   void add_gains(const double* distances, double unit, std::uint64_t* gains);
 
  private:
+  Panel panel_at(std::int64_t position, int size) const;
   void round_row(int row);
   void start_afresh(int row);
   void start_from_history();
   void visit_group(std::int64_t group, bool remembered);
+  void score_group(std::int64_t group, RowLists lists);
   void finish_row(int row, bool remembered, const BlockOutput& output);
+  void deliver(int row, std::int32_t before, std::int32_t label, const BlockOutput& output);
+
+  bool has_few_centroids() const;
+  void assign_among_few(bool remembered, const BlockOutput& output);
+  int list_unbounded_rows(const BlockOutput& output);
+  int decide_by_leaders(int listed, bool remembered, const BlockOutput& output);
 
   template <class OnHit>
   void score(std::int64_t first, std::int64_t count, const std::uint16_t* list, int rows,
@@ -60,6 +68,8 @@ class BlockScreen {
   void for_each_within(const double* distances, Visit visit);
 
   float grid_distance_above(int row, std::int32_t score) const;
+  double threshold_for(int row, float upper) const;
+  Bound bound_below(int row, std::int32_t score) const;
   void tighten(int row, float upper);
   void shortlist(int row, Candidate candidate);
   void drop_beaten(int row);

@@ -95,7 +95,7 @@ class CudaGpu final : public Gpu {
   std::unique_ptr<Backend> start(const BackendContext& context, const Job& job,
                                  const GpuPlan& plan) override {
     const DeviceScope scope(spec_.ordinal);
-    Probed probed = open_session(plan.method, plan.summary.peak_device_bytes);
+    Probed probed = open_session(plan.method, job.features, plan.summary.peak_device_bytes);
     if (probed.session) return make_cuda_backend(context, job, plan, std::move(probed.session));
     strike(plan.method, probed.problem);
     context.warn("the " + plan.summary.method + " path is not used on GPU " +
@@ -115,7 +115,7 @@ class CudaGpu final : public Gpu {
       const std::int64_t bytes = plan.peak_device_bytes;
       require_room(ErrorKind::device_out_of_memory, "GPU", bytes, device_budget);
       require_room(ErrorKind::host_out_of_memory, "host", plan.peak_host_bytes, host_budget);
-      Probed probed = open_session(planned.plan.method, bytes);
+      Probed probed = open_session(planned.plan.method, centroids.features, bytes);
       if (probed.session) {
         return make_batch_labeller(planned, std::move(probed.session), centroids, scaling,
                                    host_memory);
@@ -127,23 +127,26 @@ class CudaGpu final : public Gpu {
   KernelPath describe(GpuMethod method) {
     KernelPath path{.name = std::string(to_string(method))};
     const DeviceScope scope(spec_.ordinal);
-    const PlannedJob planned = plan_gpu_probe(method);
-    path.problem =
-        spec_.offers(method)
-            ? open_session(method, bytes_of<GpuWorkspace>(planned.job, planned.plan)).problem
-            : "it needs compute capability 8.0 or later";
+    if (!spec_.offers(method)) path.problem = "it needs compute capability 8.0 or later";
+    for (const std::int64_t features : {1, most_resident_features + 1}) {
+      if (!path.problem.empty()) break;
+      passed_ = {};
+      const PlannedJob planned = plan_gpu_probe(method, features);
+      path.problem =
+          open_session(method, features, bytes_of<GpuWorkspace>(planned.job, planned.plan)).problem;
+    }
     return path;
   }
 
  private:
-  Probed open_session(GpuMethod method, std::int64_t bytes) {
+  Probed open_session(GpuMethod method, std::int64_t features, std::int64_t bytes) {
     if (method == GpuMethod::cublas && cublas_failures_ >= tolerated_cublas_failures) {
       return {nullptr, "cuBLAS keeps failing, probably for lack of GPU memory"};
     }
     try {
       auto session = std::make_unique<Session>(spec_, allocator_, method, bytes, cublas_failures_);
       bool& passed = passed_[static_cast<std::size_t>(method)];
-      std::string problem = passed ? "" : probe(method, *session);
+      std::string problem = passed ? "" : probe(method, features, *session);
       passed = problem.empty();
       return {passed ? std::move(session) : nullptr, std::move(problem)};
     } catch (const LaunchFailure& failure) {
@@ -163,7 +166,7 @@ class CudaGpu final : public Gpu {
   GpuSpec spec_;
   DeviceAllocator allocator_;
   int cublas_failures_ = 0;
-  std::array<bool, gpu_methods.size()> passed_{};
+  std::array<bool, gpu_methods.size()> passed_{};  ///< A call's jobs all have the same features.
 };
 
 bool starts_with(const std::filesystem::path& file, std::string_view prefix) {

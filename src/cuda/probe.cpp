@@ -41,8 +41,8 @@ KnownAnswer make_known_answer(const Job& job, std::int64_t rows) {
 
 }  // namespace
 
-std::string probe(GpuMethod method, Session& session) {
-  const auto [job, plan] = plan_gpu_probe(method);
+std::string probe(GpuMethod method, std::int64_t job_features, Session& session) {
+  const auto [job, plan] = plan_gpu_probe(method, job_features);
   const auto rows = static_cast<std::int32_t>(plan.chunk_rows);
   const KnownAnswer known = make_known_answer(job, rows);
   std::vector<std::int32_t> labels(rows);

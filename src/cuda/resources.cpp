@@ -4,6 +4,7 @@
 #include <exception>
 #include <string>
 
+#include "src/core/thread_pool.hpp"
 #include "src/errors/cuda_codes.hpp"
 #include "src/plan/gpu_workspace.hpp"
 
@@ -22,7 +23,8 @@ DeviceScope::DeviceScope(int device) {
 }
 
 DeviceScope::~DeviceScope() {
-  if (previous_ >= 0) ignore(cudaSetDevice(previous_));
+  // A new thread starts on GPU 0, and going back there would make a context on it.
+  if (previous_ >= 0 && !ThreadPool::is_helper_thread()) ignore(cudaSetDevice(previous_));
 }
 
 cudaError_t DeviceScope::enter(int device) noexcept {

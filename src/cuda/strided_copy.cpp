@@ -20,7 +20,9 @@ constexpr std::int64_t tile_features = 64;
 struct FollowingStream {
   FollowingStream(const void* pointer, const char* what, Stream caller)
       : scope(device_holding(pointer, what)) {
-    caller_ready.order(caller, stream);
+    // On another thread that handle names another stream. The legacy one waits for all of them.
+    const bool misnamed = caller == cudaStreamPerThread && ThreadPool::is_helper_thread();
+    caller_ready.order(misnamed ? cudaStreamLegacy : caller, stream);
   }
 
   DeviceScope scope;

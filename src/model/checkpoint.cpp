@@ -39,6 +39,7 @@ void for_each_number(State& state, const Visit& visit) {
   visit_run("state.best_", state.best_run);
   visit("state.best_inertia", state.best_inertia);
   visit("state.cut_short_at", state.cut_short_at);
+  visit("state.most_iterations", state.most_iterations);
   visit("state.refine_moves", state.refine.moves);
   visit("state.refine_failures", state.refine.failures);
   visit("state.refine_best_overall", state.refine.best_overall);

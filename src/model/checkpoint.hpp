@@ -51,6 +51,7 @@ struct FitState {
   RefineState refine{};
   /// The `max_iter` that cut a finished restart short, or -1: raising it changes that restart.
   int cut_short_at = -1;
+  int most_iterations = 0;  ///< Of any finished restart.
   /// Makes `centroids` the checkpoint's model, in place of `best_centroids`. It is not read back.
   bool last_restart_won = false;
 };

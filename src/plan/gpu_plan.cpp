@@ -19,7 +19,6 @@ constexpr std::int64_t max_screen_features = 65536;
 constexpr std::int64_t max_page_centroids = std::int64_t{1} << 29;
 constexpr std::int64_t max_chunk_rows = std::int64_t{1} << 24;
 constexpr std::int64_t smallest_tile = screen_position_multiple;
-constexpr std::int64_t smallest_staging_bytes = 64 * kib;
 
 /// The optional memory of a fit, in the order in which it is given up.
 enum class Extras { all, no_bounds, no_prepared, no_history, none };
@@ -64,7 +63,7 @@ class Ladder {
         whole_page_(
             std::clamp<std::int64_t>(std::max(job.k, job.candidates), 1, max_page_centroids)),
         probe_bytes_([&] {
-          const PlannedJob probe = plan_gpu_probe(method);
+          const PlannedJob probe = plan_gpu_probe(method, job.features);
           return bytes_of<GpuWorkspace>(probe.job, probe.plan);
         }()) {}
 
@@ -146,7 +145,9 @@ class Ladder {
     std::int64_t rows = std::min(tuning_.row_tile, max_chunk_rows);
     if (rows <= 0) {
       // A chunk's work on a page is short enough that cancelling is prompt on a slow card.
-      const std::int64_t work = std::int64_t{1} << (method_ == GpuMethod::direct ? 36 : 41);
+      // What a screen leaves open in float64 is settled at that card's float64 speed.
+      const int screened = job_.stored_type == DataType::float64 ? 38 : 41;
+      const std::int64_t work = std::int64_t{1} << (method_ == GpuMethod::direct ? 36 : screened);
       rows = std::min(method_ == GpuMethod::boxes ? mib : 256 * kib,
                       work / saturating_product(page, std::max<std::int64_t>(job_.features, 16)));
       rows = std::min(rows, 256 * mib / device_row_bytes(job_));
@@ -289,11 +290,15 @@ PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec
   return {job, plan_gpu(job, unsorted, device_budget, host_budget, tuning)};
 }
 
-PlannedJob plan_gpu_probe(GpuMethod method) {
+PlannedJob plan_gpu_probe(GpuMethod method, std::int64_t job_features) {
   // Two groups, the second one padded, and features that end inside a second tensor-core step.
   constexpr std::int64_t k = 70;
   constexpr std::int64_t rows = 24;
-  const std::int64_t features = is_screen(method) ? 35 : method == GpuMethod::boxes ? 3 : 17;
+  const bool wide = method == GpuMethod::fused && job_features > most_resident_features;
+  const std::int64_t features = wide                         ? most_resident_features + 3
+                                : is_screen(method)          ? 35
+                                : method == GpuMethod::boxes ? 3
+                                                             : 17;
   return {batch_job(k, features),
           {.method = method,
            .chunk_rows = rows,

@@ -11,6 +11,9 @@
 
 namespace tilemeans::detail {
 
+/// Of each buffer that rows pass through on their way to a GPU, unless one row is larger.
+inline constexpr std::int64_t smallest_staging_bytes = 64 << 10;
+
 /// The ways in which a GPU finds nearest centroids.
 enum class GpuMethod {
   fused,   ///< A half-precision screen in one tensor-core kernel.
@@ -94,6 +97,6 @@ PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec
                             std::int64_t device_budget, std::int64_t host_budget);
 
 /// The known-answer probe of `method`. Every plan of that method has room for it.
-PlannedJob plan_gpu_probe(GpuMethod method);
+PlannedJob plan_gpu_probe(GpuMethod method, std::int64_t job_features);
 
 }  // namespace tilemeans::detail

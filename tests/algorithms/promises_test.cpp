@@ -1,6 +1,7 @@
 // Every algorithm finishes in its minimum, gives the same bytes however it runs, and resumes.
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "tests/support/datasets.hpp"
@@ -132,6 +133,41 @@ TEST(EveryMethod, CopesWithTheSmallestAndTheDullestData) {
       EXPECT_EQ(fit(distinct.input(), options).model.k(), k);
     }
   }
+}
+
+TEST(EveryMethod, ACheckpointRefusesAMaxIterThatItHasPassed) {
+  const Table table = blobs(2600, 5, 14, 4);
+  const Options batches{
+      .k = 12, .max_iter = 2, .algorithm = Algorithm::minibatch, .batch_size = 100};
+  const Options refined{.k = 40, .init = Init::random, .refine = true};
+  for (Options options : {batches, refined}) {
+    const ScratchFolder folder;
+    options.execution = {.device = Device::cpu(), .threads = 1};
+    options.checkpoint = {.directory = folder.path(), .resume = true};
+    FailingSource source(table);
+    int longest = 0;
+    EachIteration watch([&](const Iteration& done) {
+      longest = std::max(longest, done.iteration);
+      if (!options.refine)
+        source.fails_at = source.reads + 400;  // Some batches into the next pass.
+    });
+    options.callbacks = {&watch};
+    if (options.refine) {
+      const int winners = fit(source, options).iterations;
+      ASSERT_LT(winners, longest - 1);
+      options.max_iter = longest - 1;
+    } else {
+      EXPECT_THROW(fit(source, options), std::runtime_error);
+      options.max_iter = 1;
+    }
+    EXPECT_TRUE(fails_with<BadInput>([&] { fit(table.input(), options); }, {"not lowered"}));
+  }
+}
+
+TEST(EveryMethod, RefiningStaysFiniteAtTheEdgeOfFloat32) {
+  EachIteration watch([](const Iteration& done) { EXPECT_TRUE(std::isfinite(done.shift)); });
+  fit(Table({-3e38, -2.9e38, 2.9e38, 3e38}).input(),
+      {.k = 2, .callbacks = {&watch}, .refine = true, .execution = {.device = Device::cpu()}});
 }
 
 TEST(EveryMethod, ACheckpointOfAnotherIsRefusedByName) {

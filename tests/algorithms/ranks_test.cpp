@@ -185,6 +185,25 @@ TEST(Ranks, OneMayRunInItsMinimum) {
   EXPECT_LE(outcomes[1].result.value().report.peak_host_bytes, budget);
 }
 
+TEST(Ranks, AnEmptyOneNamesAMinimumInWhichItCanRefine) {
+  const Table table = blobs(3000, 64, 520, 4);
+  const Options options{.k = 520,
+                        .init = Init::random,
+                        .max_iter = 1,
+                        .refine = true,
+                        .execution = {.device = Device::cpu()}};
+  std::int64_t budget = 1;
+  EachIteration stop([](const Iteration& done) {
+    if (done.restart > 0) throw Cancelled("the first trial has begun");
+  });
+  const Adjust squeeze = [&](int rank, Options& given) {
+    if (rank == 0) given.execution.host_memory = budget;
+    if (rank == 1) given.callbacks = {&stop};
+  };
+  budget = run_ranks(table, {0}, options, squeeze)[0].error.value().call().requested_bytes.value();
+  expect_all_fail(run_ranks(table, {0}, options, squeeze), ErrorKind::cancelled, {"first trial"});
+}
+
 TEST(Ranks, AnErrorOnOneEndsAllWithItsMessage) {
   std::vector<double> values = blobs(100, 2, 3, 5).values;
   const Table good(values, 2);

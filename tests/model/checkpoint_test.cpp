@@ -28,10 +28,10 @@ auto numbers(const FitState& state) {
     return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged, run.abandoned,
                       run.batches, run.explained, run.last_explained);
   };
-  return std::tuple_cat(
-      of(state.run), of(state.best_run),
-      std::tuple(state.restart, state.best_restart, state.best_inertia, state.cut_short_at,
-                 state.refine.moves, state.refine.failures, state.refine.best_overall));
+  return std::tuple_cat(of(state.run), of(state.best_run),
+                        std::tuple(state.restart, state.best_restart, state.best_inertia,
+                                   state.cut_short_at, state.most_iterations, state.refine.moves,
+                                   state.refine.failures, state.refine.best_overall));
 }
 
 class Checkpoints : public ::testing::Test {
@@ -73,7 +73,8 @@ class Checkpoints : public ::testing::Test {
             .best_centroids = best,
             .best_weights = best_weights,
             .refine = {.moves = 2, .failures = 4, .best_overall = 0.7},
-            .cut_short_at = 20};
+            .cut_short_at = 20,
+            .most_iterations = 20};
   }
 
   Names files() const {

@@ -239,6 +239,20 @@ TEST_F(GpuFailure, TheCurrentDeviceIsLeftAsItWasFound) {
       fails_with<DeviceUnavailable>([&] { run({.devices = 2}, Device::cuda(2)); }, {"cuda:1"}));
 }
 
+TEST_F(GpuFailure, ThreadsThatReadRowsMakeNoContextOnAnotherGpu) {
+  start({.devices = 2});
+  cudaSetDevice(1);
+  {
+    CallerMemory caller;
+    const std::vector<float> values(6 << 20, 1);
+    const DeviceMatrixView<float> view{caller.upload(values), 6 << 10, 1024, 1024, 1,
+                                       caller.stream()};
+    fit(view, {.k = 1, .max_iter = 0, .execution = {.device = Device::cpu(), .threads = 3}});
+  }
+  EXPECT_EQ(sim::counters().contexts, 1);
+  cudaSetDevice(0);
+}
+
 TEST_F(GpuFailure, TheHostDoesNotWaitForEachScoreTile) {
   x = blobs(1000, 9);
   options = {.k = 200, .init = Init::random, .max_iter = 3};
