@@ -13,6 +13,8 @@ namespace tilemeans::detail {
 /// Two's complement, but unsigned so that it wraps; the type that CUDA's atomicAdd takes.
 using Limb = unsigned long long;
 
+inline constexpr int most_limb_bits = 51;
+
 /// Limb i counts units of 2^(lowest + i * bits).
 struct LimbFormat {
   int lowest = 0;

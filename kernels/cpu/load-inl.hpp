@@ -50,8 +50,11 @@ HWY_INLINE auto cut_piece(hn::Vec<Doubles>& rest, LimbFormat format, int limb) {
   const int exponent = format.lowest + limb * format.bits;
   const auto piece = hn::Trunc(hn::Mul(rest, hn::Set(tag, power_of_two(-exponent))));
   rest = hn::Sub(rest, hn::Mul(piece, hn::Set(tag, power_of_two(exponent))));
-  return hn::BitCast(hn::RebindToUnsigned<Doubles>(),
-                     hn::ConvertInRangeTo(hn::RebindToSigned<Doubles>(), piece));
+  // Adding this leaves a piece in the low bits. Before AVX-512 a conversion takes a dozen steps.
+  static_assert(most_limb_bits <= 51);
+  const auto shifter = hn::Set(tag, 0x1.8p52);
+  const hn::RebindToUnsigned<Doubles> words;
+  return hn::Sub(hn::BitCast(words, hn::Add(piece, shifter)), hn::BitCast(words, shifter));
 }
 
 /// A bit for each of at most 16 lanes.

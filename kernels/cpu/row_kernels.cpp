@@ -79,12 +79,21 @@ void add_row(const void* values, std::int64_t features, double sign, LimbFormat 
   const Doubles tag;
   const hn::RebindToUnsigned<Doubles> limbs;
   std::int64_t f = 0;
-  for (; f + double_lanes <= features; f += double_lanes) {
-    auto rest = hn::Mul(load_wide(row + f), hn::Set(tag, sign));
-    for (int limb = format.limbs - 1; limb >= 0; --limb) {
-      auto* sum = reinterpret_cast<std::uint64_t*>(sums + limb * features + f);
-      hn::StoreU(hn::Add(hn::LoadU(limbs, sum), cut_piece(rest, format, limb)), limbs, sum);
+  const auto add_vectors = [&](auto limb_count) HWY_ATTR {
+    for (; f + double_lanes <= features; f += double_lanes) {
+      auto rest = hn::Mul(load_wide(row + f), hn::Set(tag, sign));
+#pragma GCC unroll 2
+      for (int limb = limb_count - 1; limb >= 0; --limb) {
+        auto* sum = reinterpret_cast<std::uint64_t*>(sums + limb * features + f);
+        hn::StoreU(hn::Add(hn::LoadU(limbs, sum), cut_piece(rest, format, limb)), limbs, sum);
+      }
     }
+  };
+  // For the usual count, the limbs' units stay in registers.
+  if (format.limbs == 2) {
+    add_vectors(std::integral_constant<int, 2>{});
+  } else {
+    add_vectors(format.limbs);
   }
   for (; f < features; ++f) {
     double rest = sign * row[f];

@@ -138,7 +138,8 @@ bool rounds_safely_to_float(double value) {
 }  // namespace
 
 LimbFormat limb_format(BitRange range, std::int64_t terms) {
-  const int widest = std::min(52, std::countl_zero(static_cast<std::uint64_t>(terms)) - 1);
+  const int widest =
+      std::min(most_limb_bits, std::countl_zero(static_cast<std::uint64_t>(terms)) - 1);
   const int span = std::max(1, range.highest - range.lowest);
   const int limbs = ceil_div(span, widest);
   return {.lowest = range.lowest, .bits = ceil_div(span, limbs), .limbs = limbs};

@@ -290,14 +290,20 @@ int BlockScreen::list_unbounded_rows(const BlockOutput& output) {
   const bool delivers_all =
       output.labels != nullptr || (output.sums != nullptr && output.sums->needs(0, 0));
   const Bound drift = centroids_.at.groups[0].drift;
+  // Copies that no store can alias.
+  const Screen screen = screen_;
+  const BlockHistory history = history_;
+  const CentroidFacts* const facts = centroids_.at.facts;
+  std::uint16_t* const list = at_.whole_group;
   int listed = 0;
-  for (int row = 0; row < count_; ++row) {
-    const std::int32_t label = history_.labels[row];
-    const float upper = history_.uppers[row] =
-        (history_.uppers[row] + centroids_.at.facts[label].drift) * (1 + 0x1p-22F);
-    const Bound lower = history_.bounds[row] -= std::min(history_.bounds[row], drift);
-    const bool kept = screen_.bound_above(upper) < lower;
-    at_.whole_group[listed] = static_cast<std::uint16_t>(row);
+  for (int row = 0, count = count_; row < count; ++row) {
+    const std::int32_t label = history.labels[row];
+    const float upper = history.uppers[row] =
+        (history.uppers[row] + facts[label].drift) * (1 + 0x1p-22F);
+    const int lower = std::max(history.bounds[row] - drift, 0);
+    history.bounds[row] = static_cast<Bound>(lower);
+    const bool kept = screen.bound_above(upper) < lower;
+    list[listed] = static_cast<std::uint16_t>(row);
     listed += kept ? 0 : 1;
     if (delivers_all && kept) deliver(row, label, label, output);
   }
