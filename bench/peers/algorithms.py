@@ -54,7 +54,7 @@ class LabellingClock(Callback):
 def race(title: str, x: np.ndarray, entrants: dict[str, Any]) -> None:
     """The first entrant is the yardstick. Times include seeding and the final labels."""
     header(
-        title, "method", "seconds", "before labels", "iterations", "inertia / first", "imbalance"
+        title, "method", "seconds", "before labels", "iterations", "inertia / first", "imbalance", "empty"
     )
     first = 0.0
     for name, estimator in entrants.items():
@@ -71,6 +71,7 @@ def race(title: str, x: np.ndarray, entrants: dict[str, Any]) -> None:
             fitted.n_iter_,
             f"{fitted.inertia_ / first:.4f}",
             f"{imbalance(fitted.labels_, fitted.n_clusters):.2f}",
+            fitted.n_clusters - len(np.unique(fitted.labels_)),
         )
 
 
@@ -88,7 +89,6 @@ def minibatch(folder: Path) -> None:
         ours = KMeans(k, algorithm="minibatch", max_iter=passes, **given)
         entrants[f"minibatch, given start, {passes} passes"] = ours
     entrants["minibatch, own seeds, 3 passes"] = KMeans(k, algorithm="minibatch", max_iter=3)
-    entrants["minibatch, defaults"] = KMeans(k, algorithm="minibatch")
     theirs = cluster.MiniBatchKMeans
     entrants["scikit-learn MiniBatchKMeans, given start"] = theirs(k, random_state=0, **given)
     entrants["the same, batches of 8,192, 4 passes"] = theirs(
@@ -103,7 +103,8 @@ def hierarchical(_: Path) -> None:
     x = workloads.blobs(1_000_000, 64, 10_000, "float32", np.random.default_rng(1))
     entrants = {
         "lloyd, random seeds": KMeans(k, init="random", n_init=1, max_iter=20, tol=0),
-        "hierarchical": KMeans(k, algorithm="hierarchical"),
+        "hierarchical, random seeds": KMeans(k, algorithm="hierarchical", init="random", n_init=1),
+        "hierarchical, defaults": KMeans(k, algorithm="hierarchical"),
     }
     race("1,000,000 x 64 in 10,000 blobs, k = 65,536", x, entrants)
 

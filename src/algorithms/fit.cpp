@@ -213,21 +213,25 @@ Result fit(const Input& input, const Options& options, const Tuning& tuning) {
   return at_api_boundary([&] { return Fit(input, options, tuning).run(); });
 }
 
-Result fit_together(const Input& own_rows, const Options& options, Transport& transport,
-                    const Tuning& tuning) {
+Result fit_together(const Input& own_rows, const Options& options, Transport& transport) {
   Team team(&transport);
   return team.together([&] {
     return at_api_boundary([&] {
       Options own = options;
       own.execution =
           share_of_machine(options.execution, team.ranks(), InputAccess::view(own_rows).on_device);
-      return Fit(own_rows, own, tuning, &team).run();
+      return Fit(own_rows, own, {}, &team).run();
     });
   });
 }
 
-Result fit_together(const Input& own_rows, const Options& options, Transport& transport) {
-  return fit_together(own_rows, options, transport, {});
+Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model,
+                   const Tuning& tuning) {
+  return at_api_boundary([&] {
+    const ModelData* earlier = model ? &ModelAccess::data(*model) : nullptr;
+    const Options step = stream_options(options, earlier, batch.features());
+    return Fit(batch, step, tuning, nullptr, StreamBatch{earlier}).run();
+  });
 }
 
 }  // namespace detail
@@ -235,12 +239,7 @@ Result fit_together(const Input& own_rows, const Options& options, Transport& tr
 Result fit(const Input& input, const Options& options) { return detail::fit(input, options, {}); }
 
 Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model) {
-  using namespace detail;
-  return at_api_boundary([&] {
-    const ModelData* earlier = model ? &ModelAccess::data(*model) : nullptr;
-    const Options step = stream_options(options, earlier, batch.features());
-    return Fit(batch, step, {}, nullptr, StreamBatch{earlier}).run();
-  });
+  return detail::partial_fit(batch, options, model, {});
 }
 
 }  // namespace tilemeans

@@ -59,7 +59,7 @@ void MiniBatch::end_pass(RunState& run, Iteration& pass) const {
   pass.inertia = std::max(0.0, fit_.spread.total.scatter - run.explained);
   const double tol = fit_.options.tol;
   run.converged = tol > 0 && run.iterations > 0 &&
-                  run.explained - run.last_explained <= 10 * tol * pass.inertia;
+                  run.explained - run.last_explained <= 100 * tol * pass.inertia;
   run.last_explained = std::exchange(run.explained, 0);
   run.batches = 0;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "src/algorithms/labelling.hpp"
 
@@ -13,8 +12,8 @@ namespace {
 constexpr double light_share = 0.25;
 constexpr double heavy_share = 1.5;
 
-/// As a multiple of the part's mean squared distance.
-constexpr double far_multiple = 1.5;
+/// Of the median squared distance from a centroid to its nearest row.
+constexpr double far_multiple = 1.05;
 
 }  // namespace
 
@@ -45,34 +44,37 @@ void anchor_far_centroids(const FitContext& fit, MovingCentroids centroids) {
   const Rows& rows = fit.ladder.rows();
   const std::size_t k = centroids.weights.size();
   const std::span nearest(at.ranking, k);
-  const double total_weight =
-      std::accumulate(centroids.weights.begin(), centroids.weights.end(), 0.0);
-  ExactSum all;
   fit.ladder.step([&](Backend& backend) {
-    all = {};
     std::ranges::fill(nearest, KeyedRow{HUGE_VAL, 0});
     backend.label(centroids.view(), true, [&](std::int64_t first, auto labels, auto distances) {
       for_each_weight(rows, first, std::ssize(labels), [&](std::int64_t row, double weight) {
-        if (weight == 0) return;
-        const double distance = distances[row - first];
         KeyedRow& best = nearest[labels[row - first]];
-        best = std::min(best, {distance, rows.first() + row});
-        all.add(distance * (weight / total_weight));
+        if (weight > 0) best = std::min(best, {distances[row - first], rows.first() + row});
       });
     });
   });
 
   Team& team = fit.call.team;
-  all.merge(team);
-  const double far = far_multiple * all.value();
   const std::span least(at.shifts, k);
   std::ranges::transform(nearest, least.begin(), &KeyedRow::key);
   team.take_minimums(least);
+  const std::span telling(at.gains, std::copy_if(least.begin(), least.end(), at.gains,
+                                                 [](double d) { return d > 0 && d < HUGE_VAL; }));
+  if (telling.empty()) return;
+  const auto median = telling.begin() + std::ssize(telling) / 2;
+  std::ranges::nth_element(telling, median);
+  const double far = far_multiple * *median;
+
   for (std::int64_t c = 0; c < std::ssize(nearest); ++c) {
     if (least[c] <= far || least[c] == HUGE_VAL) continue;
     const std::int64_t own = nearest[c].key == least[c] ? nearest[c].row : rows.total();
-    const KeyedRow row{least[c], -team.maximum(-own)};
-    fetch_rows(fit.call, rows, {&row, 1}, at.row_scratch, centroids[c]);
+    const KeyedRow anchor{least[c], -team.maximum(-own)};
+    fetch_rows(fit.call, rows, {&anchor, 1}, at.row_scratch, at.row);
+    const double left = std::sqrt(far / least[c]);
+    double* const centroid = centroids[c];
+    Space(fit.call.rows).move(centroid, [&](std::int64_t f) {
+      return at.row[f] + left * (centroid[f] - at.row[f]);
+    });
   }
 }
 

@@ -11,7 +11,8 @@ namespace tilemeans::detail {
 bool even_out(const FitContext& fit, MovingCentroids centroids, Lloyd& lloyd);
 
 /// A part holds strays from groups that lie mostly in other parts. A centroid between such rows is
-/// near none of them, and would lose them all to those parts, so it moves onto its nearest row.
+/// near none of them, and would lose them all to those parts, so it moves towards its nearest row
+/// until that is about as near as is usual.
 void anchor_far_centroids(const FitContext& fit, MovingCentroids centroids);
 
 }  // namespace tilemeans::detail

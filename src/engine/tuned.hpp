@@ -3,7 +3,6 @@
 // The public entry points with a `Tuning`, for tests and benchmarks.
 
 #include <tilemeans/fit.hpp>
-#include <tilemeans/transport.hpp>
 
 #include "src/plan/job.hpp"
 
@@ -11,8 +10,8 @@ namespace tilemeans::detail {
 
 Result fit(const Input& input, const Options& options, const Tuning& tuning);
 
-Result fit_together(const Input& own_rows, const Options& options, Transport& transport,
-                    const Tuning& tuning);
+Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model,
+                   const Tuning& tuning);
 
 Report predict(const Model& model, const Input& input, const LabelSink& sink,
                const Execution& execution, const Tuning& tuning);

@@ -37,11 +37,10 @@ class PythonCallback final : public Callback {
 /// Runs a call without the GIL, and Python's signal handlers meanwhile. One that raises cancels the
 /// call, so that a fit still writes its checkpoint, and its exception then takes `Cancelled`'s
 /// place.
-class Interruptible final : public Callback {
+class Interruptible {
  public:
   std::stop_token token() const { return stop_.get_token(); }
   void check_signals();
-  void on_progress(const Progress& /*progress*/) override { check_signals(); }
 
   template <class Call>
   void run(const Call& call) {

@@ -47,14 +47,16 @@ nb::object to_array(std::vector<std::int32_t> labels) {
   return nb::ndarray<nb::numpy, std::int32_t>(held->data(), {held->size()}, owner).cast();
 }
 
-/// Calls `fitting(input, options)`, which is `fit` or `partial_fit`.
+/// Calls `fitting(input, options, tuning)`, which is `fit` or `partial_fit`.
 template <class Fitting>
 nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* start, Options options,
                       const nb::list& callbacks, const Fitting& fitting) {
   if (start != nullptr) options.initial_centroids = start->input();
   Interruptible call;
   options.execution.stop = call.token();
-  options.callbacks = {&call};
+  // Not a callback, for whose sake a fit would take two more passes to derive its inertia.
+  detail::Tuning tuning;
+  tuning.heartbeat = [&] { call.check_signals(); };
   std::deque<PythonCallback> adapters;
   for (const nb::handle callback : callbacks) {
     if (nb::isinstance<ReportCallback>(callback)) {
@@ -66,7 +68,7 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
 
   const Input input = rows.input(span_of(weights));
   std::optional<Result> result;
-  call.run([&] { result = fitting(input, options); });
+  call.run([&] { result = fitting(input, options, tuning); });
   return nb::make_tuple(result->model, to_array(std::move(result->labels)), result->inertia,
                         result->iterations, result->imbalance, to_python(result->report));
 }
@@ -74,15 +76,18 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
 nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start,
                   const Options& options, const nb::list& callbacks) {
   return run_fitting(rows, weights, start, options, callbacks,
-                     [](const Input& input, const Options& given) { return fit(input, given); });
+                     [](const Input& input, const Options& given, const detail::Tuning& tuning) {
+                       return detail::fit(input, given, tuning);
+                     });
 }
 
 nb::tuple run_partial_fit(const Rows& rows, const Weights& weights, const Rows* start,
                           const Options& options, const nb::list& callbacks,
                           const std::optional<Model>& model) {
-  return run_fitting(
-      rows, weights, start, options, callbacks,
-      [&](const Input& input, const Options& given) { return partial_fit(input, given, model); });
+  return run_fitting(rows, weights, start, options, callbacks,
+                     [&](const Input& input, const Options& given, const detail::Tuning& tuning) {
+                       return detail::partial_fit(input, given, model, tuning);
+                     });
 }
 
 /// `weights` are those that a fit's model had, or none.

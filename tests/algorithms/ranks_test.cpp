@@ -5,7 +5,8 @@
 #include <optional>
 #include <thread>
 
-#include "src/engine/tuned.hpp"
+#include <tilemeans/transport.hpp>
+
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
