@@ -54,7 +54,14 @@ class LabellingClock(Callback):
 def race(title: str, x: np.ndarray, entrants: dict[str, Any]) -> None:
     """The first entrant is the yardstick. Times include seeding and the final labels."""
     header(
-        title, "method", "seconds", "before labels", "iterations", "inertia / first", "imbalance", "empty"
+        title,
+        "method",
+        "seconds",
+        "before labels",
+        "iterations",
+        "inertia / first",
+        "imbalance",
+        "empty",
     )
     first = 0.0
     for name, estimator in entrants.items():

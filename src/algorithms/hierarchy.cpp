@@ -1,6 +1,7 @@
 #include "src/algorithms/hierarchy.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "src/algorithms/part_repair.hpp"
 
@@ -92,7 +93,7 @@ std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
   // What earlier parts could not use is not all heaped on the last ones.
   const double share = std::min(static_cast<double>(left) / from_here,
                                 2 * static_cast<double>(fit_.recipe.k) / all + 1);
-  return std::clamp<std::int64_t>(static_cast<std::int64_t>(share + 0.5), 1,
+  return std::clamp<std::int64_t>(std::llround(share), 1,
                                   std::min(partition.rows_of(part), left - later_parts));
 }
 

@@ -87,7 +87,7 @@ Recipe::Recipe(const Options& options, std::int64_t rows)
     batches = std::max<std::int64_t>(1, training_rows / size);
     if (batches > 1) seeding_rows = std::min(training_rows, std::max<std::int64_t>(3 * k, 8192));
   } else if (options.algorithm == Algorithm::hierarchical) {
-    parts = static_cast<std::int64_t>(std::sqrt(static_cast<double>(k)) + 0.5);
+    parts = std::llround(std::sqrt(static_cast<double>(k)));
     seeding_rows = std::min(training_rows, std::max<std::int64_t>(256 * parts, 8192));
   }
 

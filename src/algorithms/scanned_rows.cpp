@@ -9,19 +9,19 @@
 namespace tilemeans::detail {
 namespace {
 
-const Options& checked(Call& call, const Options& options, const ModelData* earlier) {
+Recipe checked_recipe(Call& call, const Options& options, const ModelData* earlier) {
   check_ranks_agree(call, options);
   // A batch may have fewer rows than a model has centroids.
   const std::int64_t rows = call.rows.total();
   check_options(options, earlier != nullptr && rows > 0 ? std::max(rows, options.k) : rows,
                 call.rows.features());
-  return options;
+  return {options, rows};
 }
 
 }  // namespace
 
 ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* earlier)
-    : recipe(checked(call, options, earlier), call.rows.total()),
+    : recipe(checked_recipe(call, options, earlier)),
       description{.k = options.k,
                   .features = call.rows.features(),
                   .type = call.rows.type(),

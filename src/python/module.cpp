@@ -93,7 +93,7 @@ nb::tuple run_partial_fit(const Rows& rows, const Weights& weights, const Rows* 
 /// `weights` are those that a fit's model had, or none.
 Model model_from(const Rows& centroids, std::vector<std::string> columns, Metric metric,
                  std::vector<double> weights) {
-  const Model model = Model::from_centroids(centroids.input(), std::move(columns), metric);
+  Model model = Model::from_centroids(centroids.input(), std::move(columns), metric);
   if (std::ssize(weights) != model.k()) return model;
   detail::ModelData data = detail::ModelAccess::data(model);
   data.weights = std::move(weights);

@@ -67,7 +67,7 @@ TEST(MiniBatch, MatchesLloydInThreePassesEvenOnSortedRows) {
   const Result lloyd = fit(table.input(), on_cpu({.k = 60, .max_iter = 20}));
   std::vector<std::int64_t> order(table.rows());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::int64_t row) { return lloyd.labels[row]; });
+  std::ranges::sort(order, {}, [&](std::int64_t row) { return std::pair(lloyd.labels[row], row); });
   std::vector<double> sorted;
   for (const std::int64_t row : order)
     sorted.insert(sorted.end(), &table.values[8 * row], &table.values[8 * row] + 8);

@@ -53,7 +53,9 @@ def test_cosine_survives_pickling_and_saving(blobs, tmp_path):
 
 
 def test_partial_fit_goes_on_from_a_saved_model(blobs, tmp_path):
-    stream = KMeans(20, random_state=0).partial_fit(blobs[:1000])
+    stream = KMeans(20, random_state=1).partial_fit(blobs[:1000])
+    lloyd = KMeans(20, init=stream.cluster_centers_).fit(blobs)
+    at_first = -stream.score(blobs)
     stream.save(tmp_path / "model")
     reloaded = KMeans.load(tmp_path / "model")
     for batch in np.array_split(blobs[1000:], 400):
@@ -61,7 +63,7 @@ def test_partial_fit_goes_on_from_a_saved_model(blobs, tmp_path):
         reloaded.partial_fit(batch)
     assert np.array_equal(reloaded.cluster_centers_, stream.cluster_centers_)
     assert np.array_equal(stream.labels_, stream.predict(batch))
-    assert -stream.score(blobs) < 1.01 * KMeans(20, random_state=0).fit(blobs).inertia_
+    assert -stream.score(blobs) < 1.002 * lloyd.inertia_ < at_first
 
 
 @pytest.mark.parametrize(
