@@ -15,6 +15,39 @@ namespace tilemeans::detail {
 namespace {
 
 using Candidates = std::span<const std::int32_t>;
+using LeafLabels = std::array<std::int32_t, leaf_rows>;
+
+LeafLabels load_labels(const SortedRows& sorted, std::int64_t first) {
+  LeafLabels labels;
+  if (sorted.wide_labels != nullptr) {
+    std::copy_n(sorted.wide_labels + first, leaf_rows, labels.begin());
+  } else {
+    for (int i = 0; i < leaf_rows; ++i)
+      labels[i] = static_cast<std::int32_t>(sorted.order[first + i] >> SortedRows::place_bits) - 1;
+  }
+  return labels;
+}
+
+// By value, which tells the compiler that the loop's arrays are apart.
+void store_labels(const SortedRows& sorted, std::int64_t first, const LeafLabels labels) {
+  if (sorted.wide_labels != nullptr) {
+    std::ranges::copy(labels, sorted.wide_labels + first);
+  } else {
+    for (int i = 0; i < leaf_rows; ++i) {
+      sorted.order[first + i] = sorted.place(first + i) | static_cast<std::uint32_t>(labels[i] + 1)
+                                                              << SortedRows::place_bits;
+    }
+  }
+}
+
+void clear_labels(const SortedRows& sorted, std::int64_t rows) {
+  LeafLabels none;
+  none.fill(no_cluster);
+  for (std::int64_t first = 0; first < rows; first += leaf_rows) {
+    store_labels(sorted, first, none);
+    sorted.leaf_labels[first / leaf_rows] = no_cluster;
+  }
+}
 
 class BoxAssigner final : public Assigner {
  public:
@@ -43,10 +76,7 @@ class BoxAssigner final : public Assigner {
 
   AssignmentCounts assign(int worker, const RowBlock& block, const BlockOutput& output) override {
     const SortedRows sorted = sorted_rows(worker, block);
-    if (!remembered_) {
-      std::fill_n(sorted.labels, round_up<std::int64_t>(block.count, leaf_rows), no_cluster);
-      std::fill_n(sorted.leaf_labels, ceil_div<std::int64_t>(block.count, leaf_rows), no_cluster);
-    }
+    if (!remembered_) clear_labels(sorted, block.count);
     const bool only_changes = output.labels == nullptr && output.sums->incremental();
     AssignmentCounts counts;
     descend(worker, block, sorted, true, nullptr, [&](std::int64_t leaf, Candidates candidates) {
@@ -63,13 +93,15 @@ class BoxAssigner final : public Assigner {
     const SortedRows sorted = sorted_rows(worker, block);
     const double* limits = gather_distances(worker, block, sorted, distances);
     descend(worker, block, sorted, true, limits, [&](std::int64_t leaf, Candidates candidates) {
-      std::array<std::int32_t, leaf_rows> labels;
+      static constexpr LeafLabels ignored{};
+      LeafLabels labels;
       std::array<double, leaf_rows> nearest;
-      const std::uint32_t* order = sorted.order + leaf * leaf_rows;
-      kernels_.nearest(view(sorted, leaf, candidates), sorted.labels + leaf * leaf_rows,
-                       labels.data(), nearest.data());
-      for (int i = 0; i < leaf_rows; ++i)
-        distances[order[i]] = std::min(distances[order[i]], nearest[i]);
+      kernels_.nearest(view(sorted, leaf, candidates), ignored.data(), labels.data(),
+                       nearest.data());
+      for (int i = 0; i < leaf_rows; ++i) {
+        double& distance = distances[sorted.place(leaf * leaf_rows + i)];
+        distance = std::min(distance, nearest[i]);
+      }
     });
   }
 
@@ -81,7 +113,7 @@ class BoxAssigner final : public Assigner {
     weights.fill(1);
     descend(worker, block, sorted, false, limits, [&](std::int64_t leaf, Candidates candidates) {
       for (int i = 0; block.weights != nullptr && i < leaf_rows; ++i)
-        weights[i] = block.weights[sorted.order[leaf * leaf_rows + i]];
+        weights[i] = block.weights[sorted.place(leaf * leaf_rows + i)];
       kernels_.add_gains(view(sorted, leaf, candidates),
                          workers_[worker].distances + leaf * leaf_rows, weights.data(), unit,
                          gains);
@@ -126,7 +158,7 @@ class BoxAssigner final : public Assigner {
     for (std::int64_t first = 0; first < block.count; first += leaf_rows) {
       double largest = 0;
       for (std::int64_t i = first; i < first + leaf_rows; ++i) {
-        own.distances[i] = i < block.count ? distances[sorted.order[i]] : 0;
+        own.distances[i] = i < block.count ? distances[sorted.place(i)] : 0;
         largest = std::max(largest, own.distances[i]);
       }
       own.limits[first / leaf_rows] = largest;
@@ -156,7 +188,8 @@ class BoxAssigner final : public Assigner {
         std::array<Row, most_leaf_features> row;
         for (int f = 0; f < job_.features; ++f)
           row[f] = static_cast<const Row*>(columns)[f * leaf_rows + i];
-        sums.move(row.data(), block.weight_pointer(order[i]), before[i], now[i]);
+        sums.move(row.data(), block.weight_pointer(order[i] & SortedRows::place_mask), before[i],
+                  now[i]);
       }
     });
   }
@@ -167,22 +200,22 @@ class BoxAssigner final : public Assigner {
     const std::int64_t first = leaf * leaf_rows;
     const auto rows = static_cast<int>(std::min<std::int64_t>(leaf_rows, block.count - first));
     const std::uint64_t real = ~std::uint64_t{0} >> (leaf_rows - rows);
-    const std::uint32_t* const order = sorted.order + first;
-    std::int32_t* const before = sorted.labels + first;
-    std::array<std::int32_t, leaf_rows> labels;
+    const LeafLabels before = load_labels(sorted, first);
+    LeafLabels labels;
     std::array<double, leaf_rows> distances;
     const Leaf columns = view(sorted, leaf, candidates);
     const std::uint64_t changed =
-        real & kernels_.nearest(columns, before, labels.data(), distances.data());
+        real & kernels_.nearest(columns, before.data(), labels.data(), distances.data());
 
-    for (int i = 0; output.labels != nullptr && i < rows; ++i) output.labels[order[i]] = labels[i];
+    for (int i = 0; output.labels != nullptr && i < rows; ++i)
+      output.labels[sorted.place(first + i)] = labels[i];
     for (int i = 0; output.distances != nullptr && i < rows; ++i)
-      output.distances[order[i]] = distances[i];
+      output.distances[sorted.place(first + i)] = distances[i];
     if (output.sums != nullptr) {
       move_rows(*output.sums, output.sums->incremental() ? changed : real, columns.columns, block,
-                order, before, labels.data());
+                sorted.order + first, before.data(), labels.data());
     }
-    if (changed != 0) std::ranges::copy(labels, before);
+    if (changed != 0) store_labels(sorted, first, labels);
     return std::popcount(changed);
   }
 

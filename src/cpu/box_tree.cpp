@@ -8,7 +8,7 @@ namespace tilemeans::detail {
 namespace {
 
 constexpr int digit_bits = 12;  // A key is two digits.
-constexpr int row_bits = 20;
+constexpr int row_bits = SortedRows::place_bits;
 
 // Both tests compare sums of at most four rounded squares, whose relative error, like that of a
 // canonical distance, is below 2^-50. These allow for far more, and for underflow.

@@ -111,7 +111,8 @@ ScreenBuffers::ScreenBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
 SortedRows::SortedRows(Arena& arena, const Job& job, const CpuPlan& plan)
     : columns(arena.take<std::byte>(plan.block_rows, row_bytes(job))),
       order(arena.take<std::uint32_t>(plan.block_rows)),
-      labels(arena.take<std::int32_t>(plan.block_rows)),
+      wide_labels(job.k > most_packed_clusters ? arena.take<std::int32_t>(plan.block_rows)
+                                               : nullptr),
       leaf_labels(arena.take<std::int32_t>(plan.block_rows / leaf_rows)),
       boxes(arena.take<double>(detail::boxes(plan), 2 * job.features)) {}
 

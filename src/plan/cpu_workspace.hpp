@@ -130,9 +130,16 @@ struct ScreenBuffers {
 struct SortedRows {
   SortedRows(Arena& arena, const Job& job, const CpuPlan& plan);
 
+  static constexpr int place_bits = 20;
+  static constexpr std::uint32_t place_mask = (1U << place_bits) - 1;
+  static constexpr std::int64_t most_packed_clusters = (1 << (32 - place_bits)) - 1;
+
+  /// Where a row stands in the block.
+  std::uint32_t place(std::int64_t row) const { return order[row] & place_mask; }
+
   std::byte* columns;
-  std::uint32_t* order;  ///< Where each row stands in the block.
-  std::int32_t* labels;
+  std::uint32_t* order;       ///< Each row's place, and above that its label plus 1 if all fit.
+  std::int32_t* wide_labels;  ///< Null if they do.
   std::int32_t* leaf_labels;  ///< The label of all of a leaf's rows, or -1.
   double* boxes;
 };

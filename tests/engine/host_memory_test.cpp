@@ -151,6 +151,13 @@ TEST(HostBudget, TheCallersRowsAreReadInPlace) {
   EXPECT_LE(resource.peak, 16 * mebibyte);
 }
 
+TEST(HostBudget, MapPointsNeedNoMoreThanTheirOwnSizeAnd100MiB) {
+  const Shape shape{.rows = 10'000'000, .features = 2, .data_type = DataType::float64};
+  const Plan plan = plan_fit(shape, on_cpu({.k = 100, .init = Init::random}, 4096 * mebibyte, 2));
+  EXPECT_EQ(plan.rung, Rung::resident);
+  EXPECT_LT(plan.peak_host_bytes, shape.rows * 16 + 100 * mebibyte);
+}
+
 TEST(HostBudget, WithASinkTheMinimumDoesNotGrowWithRows) {
   const Options options =
       on_cpu({.k = 1000, .label_sink = [](const LabelBatch&) {}}, 64 * mebibyte);

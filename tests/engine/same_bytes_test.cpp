@@ -124,6 +124,22 @@ TEST(Pruning, StaysExactThroughALongFit) {
   }
 }
 
+// Up to 4,095 clusters, a label shares a word with its row's place.
+TEST(Boxes, RememberLabelsOnBothSidesOfTheirPackedLimit) {
+  const Table rows = blobs(5000, 2, 5, 3);
+  for (const std::int64_t k : {4095, 4096}) {
+    const Table start = rows.first_rows(k);
+    const Options options{.k = k,
+                          .initial_centroids = start.input(),
+                          .max_iter = 2,
+                          .tol = 0,
+                          .execution = {Device::cpu()}};
+    EXPECT_TRUE(same_bytes(detail::fit(rows.input(), options, {.method = "boxes"}),
+                           detail::fit(rows.input(), options, {.method = "screen"})))
+        << k;
+  }
+}
+
 TEST(KernelVariants, AllMatchTheReference) {
   const Table rows = blobs(4099, 40, 30, 1);
   expect_reference_bytes({rows, rows.first_rows(101)}, 2, every_way());
