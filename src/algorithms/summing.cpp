@@ -69,7 +69,7 @@ double ClusterTotals::mass(std::int64_t cluster) const {
 
 void for_each_cluster(ThreadPool& pool, Centroids centroids,
                       const std::function<void(std::int64_t)>& visit) {
-  const std::int64_t per_task = ceil_div<std::int64_t>(16384, centroids.features);
+  const std::int64_t per_task = ceil_div<std::int64_t>(2048, centroids.features);
   pool.run(ceil_div(centroids.count, per_task), pool.threads(), [&](std::int64_t task, int) {
     const std::int64_t end = std::min(centroids.count, (task + 1) * per_task);
     for (std::int64_t cluster = task * per_task; cluster < end; ++cluster) visit(cluster);

@@ -5,6 +5,19 @@
 #include <cstring>
 
 namespace tilemeans::detail {
+namespace {
+
+constexpr std::int64_t rows_ahead = 8;
+
+/// The hardware foresees the rest of a long row, but not the jump to its start.
+void prefetch(const Rows& rows, std::int64_t row) {
+  if (!rows.in_place()) return;
+  const auto* start = static_cast<const std::byte*>(rows.view()->data) + row * rows.row_bytes();
+  for (std::int64_t at = 0; at < std::min<std::int64_t>(rows.row_bytes(), 512); at += 64)
+    __builtin_prefetch(start + at);
+}
+
+}  // namespace
 
 std::int64_t Pick::count_below(std::int64_t limit) const {
   std::int64_t low = 0;
@@ -58,6 +71,7 @@ void PickedRows::read(std::int64_t first_row, std::int64_t count, void* values) 
     const std::int64_t size = std::min(std::ssize(picked), count - done);
     for (std::int64_t i = 0; i < size; ++i) picked[i] = pick_.row(first_row + done + i);
     for (std::int64_t next = 0; next < size;) {
+      if (next + rows_ahead < size) prefetch(from_, picked[next + rows_ahead]);
       const std::int64_t first = picked[next];
       std::int64_t end = next + 1;
       while (end < size && picked[end] - first < window &&

@@ -1,6 +1,7 @@
 #include "src/core/thread_pool.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -8,6 +9,14 @@ namespace tilemeans::detail {
 namespace {
 
 thread_local bool this_thread_helps = false;
+
+/// Waking a thread takes as long as a small round does, so it is worth staying up for the next.
+template <class Condition>
+void watch_briefly(Condition condition) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point end = Clock::now() + std::chrono::microseconds(200);
+  while (!condition() && Clock::now() < end) continue;
+}
 
 }  // namespace
 
@@ -28,7 +37,7 @@ void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
     // A new thread inherits this one's floating-point modes.
     while (std::cmp_less(helpers_.size(), wanted)) {
       helpers_.emplace_back(&ThreadPool::serve, this, static_cast<int>(helpers_.size()) + 1,
-                            round_);
+                            round_.load());
     }
   } catch (const std::system_error&) {
     threads_ = static_cast<int>(helpers_.size()) + 1;
@@ -38,25 +47,30 @@ void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
   task_ = &task;
   count_ = count;
   next_ = 0;
-  invited_ = busy_ = std::clamp(wanted, 0, static_cast<int>(helpers_.size()));
-  ++round_;
-  if (invited_ > 0) wake_.notify_all();
+  invited_ = std::clamp(wanted, 0, static_cast<int>(helpers_.size()));
+  const bool shared = invited_ > 0;
+  if (shared) ++round_;
   lock.unlock();
+  if (shared) wake_.notify_all();
 
   drain(0);
 
+  watch_briefly([&] { return busy_ == 0; });
   lock.lock();
+  invited_ = 0;  // No task is left, so nobody waits for a helper that has yet to wake.
   done_.wait(lock, [&] { return busy_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void ThreadPool::serve(int worker, std::uint64_t seen_round) {
   this_thread_helps = true;
-  std::unique_lock lock(mutex_);
   for (;;) {
+    watch_briefly([&] { return closing_ || round_ != seen_round; });
+    std::unique_lock lock(mutex_);
     wake_.wait(lock, [&] { return closing_ || (round_ != seen_round && worker <= invited_); });
     if (closing_) return;
     seen_round = round_;
+    ++busy_;
     lock.unlock();
     drain(worker);
     lock.lock();

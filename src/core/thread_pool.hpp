@@ -40,10 +40,11 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::condition_variable done_;
-  std::uint64_t round_ = 0;
+  // Changed under the mutex; atomic so that a thread can watch them before it sleeps.
+  std::atomic<std::uint64_t> round_{0};
+  std::atomic<int> busy_{0};
+  std::atomic<bool> closing_{false};
   int invited_ = 0;
-  int busy_ = 0;
-  bool closing_ = false;
   const Task* task_ = nullptr;
   std::int64_t count_ = 0;
   std::atomic<std::int64_t> next_{0};

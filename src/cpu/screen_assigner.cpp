@@ -96,7 +96,7 @@ class ScreenAssigner final : public Assigner {
     const std::int64_t features = centroids.features;
     if (features > most_byte_features) return 16;
     if (plan_.screen_bits != 0) return plan_.screen_bits;
-    if (!has_byte_dot_product() || features < 16 || context_.rows.count() < 4096) return 16;
+    if (!has_byte_dot_product() || features < 16 || context_.rows.count() < 1024) return 16;
     if (centroids.count < panel_centroids) return 16;
 
     const double step = 1 / make_grid(shared_.extent, features, 8).scale;  // Remade by the caller.

@@ -153,5 +153,18 @@ TEST(ThreadPool, RethrowsTheEarliestFailureAndStaysUsable) {
   }
 }
 
+TEST(ThreadPool, EndsEveryRoundWhetherItsHelpersAreUpAsleepOrLate) {
+  ThreadPool pool(3);
+  for (int round = 0; round < 3000; ++round) {
+    if (round % 100 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::vector<int> runs(1 + round % 7);
+    pool.run(std::ssize(runs), 1 + round % 3, [&](std::int64_t index, int) {
+      if (round % 5 == 0) std::this_thread::yield();
+      ++runs[index];
+    });
+    ASSERT_EQ(runs, std::vector(runs.size(), 1)) << round;
+  }
+}
+
 }  // namespace
 }  // namespace tilemeans::detail
