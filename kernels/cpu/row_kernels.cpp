@@ -148,11 +148,47 @@ ValueSurvey survey(const void* values, std::int64_t count, std::int64_t width, v
   return {hn::ReduceMin(tag, smallest), hn::AllTrue(tag, finite)};
 }
 
+template <class Row>
+std::int64_t divide(const ShortDivision& division, std::int64_t count, double* close,
+                    double* rounded) {
+  const Doubles tag;
+  const hn::RebindToSigned<Doubles> integers;
+  const auto unknown = hn::Set(tag, std::numeric_limits<double>::quiet_NaN());
+  const auto worth = [&](const Limb* limbs, double unit) HWY_ATTR {
+    const auto limb =
+        hn::ConvertTo(tag, hn::LoadU(integers, reinterpret_cast<const std::int64_t*>(limbs)));
+    return hn::IfThenElse(hn::Lt(hn::Abs(limb), hn::Set(tag, 0x1p53)),
+                          hn::Mul(limb, hn::Set(tag, unit)), unknown);
+  };
+  const ShortDivision by = division;  // The stores below cannot alias a copy.
+  std::int64_t at = 0;
+  for (; at + double_lanes <= count; at += double_lanes) {
+    auto quotient =
+        hn::Div(hn::Add(worth(by.low + at, by.low_unit), worth(by.high + at, by.high_unit)),
+                hn::Set(tag, by.divisor));
+    hn::StoreU(quotient, tag, close + at);
+    if constexpr (sizeof(Row) == 4) {
+      constexpr std::int64_t midpoint = 1 << 28;  // Of the bits that float32 lacks.
+      const auto lacking = hn::Set(integers, 2 * midpoint - 1);
+      const auto raised = hn::Add(hn::BitCast(integers, quotient), hn::Set(integers, midpoint + 8));
+      const auto off_midpoint =
+          hn::RebindMask(tag, hn::Gt(hn::And(raised, lacking), hn::Set(integers, 16)));
+      const auto normal = hn::Or(hn::Ge(hn::Abs(quotient), hn::Set(tag, 0x1p-125)),
+                                 hn::Eq(quotient, hn::Zero(tag)));
+      quotient = hn::IfThenElse(hn::And(off_midpoint, normal),
+                                hn::BitCast(tag, hn::AndNot(lacking, raised)), unknown);
+    }
+    hn::StoreU(quotient, tag, rounded + at);
+  }
+  return at;
+}
+
 }  // namespace
 
 RowKernels make_row_kernels(DataType type) {
-  if (type == DataType::float64) return {distance<double>, add_row<double>, survey<double>};
-  return {distance<float>, add_row<float>, survey<float>};
+  if (type == DataType::float64)
+    return {distance<double>, add_row<double>, survey<double>, divide<double>};
+  return {distance<float>, add_row<float>, survey<float>, divide<float>};
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }

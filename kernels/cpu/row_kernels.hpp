@@ -19,6 +19,15 @@ struct ValueSurvey {
   bool finite;
 };
 
+/// Sums of one or two limbs that lie side by side, and what to divide them by.
+struct ShortDivision {
+  const Limb* low;
+  const Limb* high;
+  double low_unit;
+  double high_unit;  ///< 0 for a single limb.
+  double divisor;
+};
+
 /// Loops over rows of float32 or float64 values, for the best instruction set.
 struct RowKernels {
   /// `canonical_distance`.
@@ -32,6 +41,12 @@ struct RowKernels {
   /// `count` rows of that width.
   ValueSurvey (*survey)(const void* values, std::int64_t count, std::int64_t width, void* minimum,
                         void* maximum);
+
+  /// Divides in float64 into `close`, which is NaN where a limb does not convert exactly, and
+  /// rounds that to the values' type into `rounded`, which is NaN too where a few float64 ulps
+  /// could change a float32. Does whole vectors only, and returns how many sums that was.
+  std::int64_t (*divide)(const ShortDivision& division, std::int64_t count, double* close,
+                         double* rounded);
 };
 
 RowKernels row_kernels(DataType type);

@@ -1,9 +1,11 @@
 #include "src/algorithms/lloyd.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <optional>
 
+#include "kernels/cpu/row_kernels.hpp"
 #include "src/algorithms/labelling.hpp"
 #include "src/monitor/nvtx_range.hpp"
 
@@ -85,24 +87,36 @@ void Lloyd::move_to_mean(std::int64_t cluster) {
   const double mass = moving_.weights[cluster] = totals_.mass(cluster);
   if (totals_.is_empty(cluster)) return;
 
-  const bool moves_to_mean = space_.type == DataType::float64 && !space_.spherical;
+  const LimbView weight = totals_.weight(cluster);
+  const DataType type = space_.spherical ? DataType::float64 : space_.type;
+  const auto exact_mean = [&](std::int64_t f) {
+    return rounded_quotient(totals_.sum(cluster, f), weight, type);
+  };
+  const UnitScale scale =
+      space_.spherical ? unit_scale(space_.features, exact_mean) : UnitScale{1, 1};
+  const auto distance = row_kernels(DataType::float64).distance;
+  const bool derives_inertia = !total_.mean.empty();
   double shift = 0;
   double explained = 0;
   double gain = 0;
-  space_.move(
-      moving_[cluster],
-      [&](std::int64_t f) {
-        const LimbView sum = totals_.sum(cluster, f);
-        return rounded_quotient(sum, totals_.weight(cluster),
-                                space_.spherical ? DataType::float64 : space_.type);
-      },
-      [&](std::int64_t f, double before, double moved) {
-        shift += square(moved - before);
-        if (total_.mean.empty()) return;
-        const double mean = moves_to_mean ? moved : rounded(totals_.sum(cluster, f)) / mass;
-        explained += square(mean - total_.mean[f]) - square(mean - moved);
-        gain += square(mean - before) - square(mean - moved);
-      });
+  constexpr std::int64_t piece = 256;
+  std::array<double, piece> moved;
+  std::array<double, piece> mean;
+  for (std::int64_t first = 0; first < space_.features; first += piece) {
+    const std::int64_t size = std::min(piece, space_.features - first);
+    double* const centroid = moving_[cluster] + first;
+    rounded_quotients(totals_.sum(cluster, first), weight, type, std::span(moved).first(size),
+                      mean.data(), derives_inertia);
+    for (std::int64_t f = 0; space_.spherical && f < size; ++f)
+      moved[f] = scale.has_direction() ? round_to(space_.type, scale(moved[f])) : centroid[f];
+    shift += distance(moved.data(), centroid, size);
+    if (derives_inertia) {
+      const double left = distance(mean.data(), moved.data(), size);
+      explained += distance(mean.data(), &total_.mean[first], size) - left;
+      gain += distance(mean.data(), centroid, size) - left;
+    }
+    std::copy_n(moved.begin(), size, centroid);
+  }
   buffers_.shifts[cluster] = shift;
   buffers_.explained[cluster] = mass * explained;
   buffers_.gains[cluster] = mass * gain;

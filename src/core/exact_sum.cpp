@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "kernels/cpu/row_kernels.hpp"
 #include "src/core/team.hpp"
 
 namespace tilemeans::detail {
@@ -116,9 +117,11 @@ double long_quotient(LimbView numerator, LimbView denominator, DataType type) {
   return negative ? 0.0 - magnitude : magnitude;
 }
 
+bool is_short(LimbFormat format) { return format.limbs <= 2 && std::abs(format.lowest) <= 300; }
+
 /// The sum after at most one rounding (none for a single limb), or NaN if that is not cheap to get.
 inline double short_sum(LimbView sum) {
-  if (sum.format.limbs > 2 || std::abs(sum.format.lowest) > 300) return NAN;
+  if (!is_short(sum.format)) return NAN;
   double value = 0;
   for (int i = 0; i < sum.format.limbs; ++i) {
     const auto limb = static_cast<double>(static_cast<std::int64_t>(sum.limbs[i * sum.stride]));
@@ -156,6 +159,31 @@ double rounded_quotient(LimbView numerator, LimbView denominator, DataType type)
     }
   }
   return long_quotient(numerator, denominator, type);
+}
+
+void rounded_quotients(LimbView first, LimbView denominator, DataType type,
+                       std::span<double> quotients, double* close, bool needs_close) {
+  const LimbFormat format = first.format;
+  const bool exact_operands = format.limbs == 1 && denominator.format.limbs == 1;
+  std::int64_t tried = 0;
+  if (is_short(format) && (type == DataType::float32 || exact_operands)) {
+    const bool two = format.limbs == 2;
+    tried =
+        row_kernels(type).divide({.low = first.limbs,
+                                  .high = first.limbs + (two ? first.stride : 0),
+                                  .low_unit = power_of_two(format.lowest),
+                                  .high_unit = two ? power_of_two(format.lowest + format.bits) : 0,
+                                  .divisor = short_sum(denominator)},
+                                 std::ssize(quotients), close, quotients.data());
+  }
+  for (std::int64_t i = 0; i < std::ssize(quotients); ++i) {
+    if (i < tried && !std::isnan(quotients[i])) continue;
+    const LimbView sum{first.limbs + i, first.stride, format};
+    close[i] = quotients[i] = rounded_quotient(sum, denominator, type);
+    if (!needs_close || type == DataType::float64) continue;
+    close[i] = short_sum(sum) / short_sum(denominator);
+    if (std::isnan(close[i])) close[i] = long_quotient(sum, denominator, DataType::float64);
+  }
 }
 
 double rounded(LimbView sum) {

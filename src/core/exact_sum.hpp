@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include <tilemeans/input.hpp>
 
@@ -30,6 +31,11 @@ struct LimbView {
 /// numerator / denominator, rounded once to `type` (float32 or float64), ties to even. The
 /// denominator is positive.
 double rounded_quotient(LimbView numerator, LimbView denominator, DataType type);
+
+/// `rounded_quotient` of `first` and of the sums whose limbs lie next to its own. `close` is as
+/// long; if `needs_close` it gets the same quotients within a few float64 ulps, else anything.
+void rounded_quotients(LimbView first, LimbView denominator, DataType type,
+                       std::span<double> quotients, double* close, bool needs_close);
 
 /// The sum rounded once to float64; infinite if it is out of range.
 double rounded(LimbView sum);

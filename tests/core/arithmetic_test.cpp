@@ -73,6 +73,40 @@ TEST(ExactSums, AFloat32QuotientIsNotRoundedTwice) {
   EXPECT_EQ(rounded_quotient({sum.data(), 1, format}, {&one}, DataType::float32), 1 + 0x1p-23);
 }
 
+TEST(ExactSums, ManyQuotientsEqualSingleOnesOnEveryInstructionSet) {
+  constexpr int count = 37;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
+    std::mt19937_64 random(3);
+    for (int trial = 0; trial < 600; ++trial) {
+      const int lowest[] = {0, -60, -190, -400};
+      const LimbFormat format{.lowest = lowest[trial % 4], .bits = 31, .limbs = 1 + trial % 3};
+      std::vector<Limb> sums(static_cast<std::size_t>(count * format.limbs));
+      for (Limb& limb : sums)
+        limb = static_cast<Limb>(static_cast<std::int64_t>(random()) >> (4 + random() % 60));
+      // At and around float32's midpoints, when the divisor is 1.
+      for (int i = 0; format.limbs == 2 && i < 9; ++i) {
+        sums[i] = static_cast<Limb>(i - 4);
+        sums[count + i] = (Limb{1} << 24) + 1 + 2 * (random() % 1000);
+      }
+      const Limb divisor = trial % 5 == 0 ? 1 : 1 + (random() >> (4 + random() % 60));
+      for (const DataType type : {DataType::float32, DataType::float64}) {
+        std::vector<double> quotients(count);
+        std::vector<double> close(count);
+        rounded_quotients({sums.data(), count, format}, {&divisor}, type, quotients, close.data(),
+                          true);
+        for (int i = 0; i < count; ++i) {
+          const LimbView sum{&sums[i], count, format};
+          ASSERT_EQ(bits_of(quotients[i]), bits_of(rounded_quotient(sum, {&divisor}, type)))
+              << trial << ", " << i;
+          ASSERT_DOUBLE_EQ(close[i], rounded_quotient(sum, {&divisor}, DataType::float64));
+        }
+      }
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
 TEST(ExactSums, LoseNothingToCancellationOrMerging) {
   ExactSum first;
   ExactSum second;
