@@ -89,11 +89,8 @@ void Lloyd::move_to_mean(std::int64_t cluster) {
 
   const LimbView weight = totals_.weight(cluster);
   const DataType type = space_.spherical ? DataType::float64 : space_.type;
-  const auto exact_mean = [&](std::int64_t f) {
-    return rounded_quotient(totals_.sum(cluster, f), weight, type);
-  };
-  const UnitScale scale =
-      space_.spherical ? unit_scale(space_.features, exact_mean) : UnitScale{1, 1};
+  const UnitScale scale = space_.scale_of(
+      [&](std::int64_t f) { return rounded_quotient(totals_.sum(cluster, f), weight, type); });
   const auto distance = row_kernels(DataType::float64).distance;
   const bool derives_inertia = !total_.mean.empty();
   double shift = 0;
@@ -108,7 +105,7 @@ void Lloyd::move_to_mean(std::int64_t cluster) {
     rounded_quotients(totals_.sum(cluster, first), weight, type, std::span(moved).first(size),
                       mean.data(), derives_inertia);
     for (std::int64_t f = 0; space_.spherical && f < size; ++f)
-      moved[f] = scale.has_direction() ? round_to(space_.type, scale(moved[f])) : centroid[f];
+      moved[f] = space_.place(scale, moved[f], centroid[f]);
     shift += distance(moved.data(), centroid, size);
     if (derives_inertia) {
       const double left = distance(mean.data(), moved.data(), size);

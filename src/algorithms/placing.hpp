@@ -22,16 +22,25 @@ struct Space {
   explicit Space(const Rows& rows)
       : features(rows.features()), type(rows.type()), spherical(rows.scaling().to_unit_length) {}
 
+  /// What `place` needs to know of the whole of target(feature).
+  template <class Target>
+  UnitScale scale_of(Target target) const {
+    return spherical ? unit_scale(features, target) : UnitScale{1, 1};
+  }
+
+  /// One feature of the place nearest a target. On the sphere a target of 0 leaves it as `before`.
+  double place(UnitScale scale, double target, double before) const {
+    return scale.has_direction() ? round_to(type, spherical ? scale(target) : target) : before;
+  }
+
   /// Moves a centroid to the place nearest target(feature), and calls visit(feature, before,
-  /// after). On the sphere a target of 0 leaves it where it is. `target` may read that feature's
-  /// old value.
+  /// after). `target` may read that feature's old value.
   template <class Target, class Visit>
   void move(double* centroid, Target target, Visit visit) const {
-    const UnitScale scale = spherical ? unit_scale(features, target) : UnitScale{1, 1};
+    const UnitScale scale = scale_of(target);
     for (std::int64_t f = 0; f < features; ++f) {
       const double before = centroid[f];
-      if (scale.has_direction())
-        centroid[f] = round_to(type, spherical ? scale(target(f)) : target(f));
+      centroid[f] = place(scale, target(f), before);
       visit(f, before, centroid[f]);
     }
   }

@@ -169,7 +169,7 @@ class BoxAssigner final : public Assigner {
 
   /// Moves the rows of a leaf whose bits are set; many that go the same way go together.
   void move_rows(SumWriter& sums, std::uint64_t rows, const void* columns, const RowBlock& block,
-                 const std::uint32_t* order, const std::int32_t* before,
+                 const SortedRows& sorted, std::int64_t leaf, const std::int32_t* before,
                  const std::int32_t* now) const {
     while (std::popcount(rows) >= 8 && block.weights == nullptr && sums.can_move_leaf_rows()) {
       const int first = std::countr_zero(rows);
@@ -188,7 +188,7 @@ class BoxAssigner final : public Assigner {
         std::array<Row, most_leaf_features> row;
         for (int f = 0; f < job_.features; ++f)
           row[f] = static_cast<const Row*>(columns)[f * leaf_rows + i];
-        sums.move(row.data(), block.weight_pointer(order[i] & SortedRows::place_mask), before[i],
+        sums.move(row.data(), block.weight_pointer(sorted.place(leaf * leaf_rows + i)), before[i],
                   now[i]);
       }
     });
@@ -213,7 +213,7 @@ class BoxAssigner final : public Assigner {
       output.distances[sorted.place(first + i)] = distances[i];
     if (output.sums != nullptr) {
       move_rows(*output.sums, output.sums->incremental() ? changed : real, columns.columns, block,
-                sorted.order + first, before.data(), labels.data());
+                sorted, leaf, before.data(), labels.data());
     }
     if (changed != 0) store_labels(sorted, first, labels);
     return std::popcount(changed);

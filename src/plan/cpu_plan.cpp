@@ -43,7 +43,8 @@ std::int64_t best_block_rows(const Job& job, CpuMethod method) {
 
 void set_tiles(const Job& job, CpuPlan& plan, std::int64_t block_rows, int workers) {
   const std::int64_t rows = std::max<std::int64_t>(job.rows, 1);
-  const std::int64_t most = plan.method == CpuMethod::screen ? 1 << 15 : 1 << 20;  // Index widths.
+  const int index_bits = plan.method == CpuMethod::screen ? 15 : SortedRows::place_bits;
+  const std::int64_t most = std::int64_t{1} << index_bits;
   plan.block_rows = round_up(std::clamp<std::int64_t>(block_rows, 1, std::min(rows, most)),
                              row_multiple(plan.method));
   const std::int64_t blocks = ceil_div(rows, plan.block_rows);

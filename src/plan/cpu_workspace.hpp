@@ -131,11 +131,10 @@ struct SortedRows {
   SortedRows(Arena& arena, const Job& job, const CpuPlan& plan);
 
   static constexpr int place_bits = 20;
-  static constexpr std::uint32_t place_mask = (1U << place_bits) - 1;
   static constexpr std::int64_t most_packed_clusters = (1 << (32 - place_bits)) - 1;
 
   /// Where a row stands in the block.
-  std::uint32_t place(std::int64_t row) const { return order[row] & place_mask; }
+  std::uint32_t place(std::int64_t row) const { return order[row] % (1U << place_bits); }
 
   std::byte* columns;
   std::uint32_t* order;       ///< Each row's place, and above that its label plus 1 if all fit.

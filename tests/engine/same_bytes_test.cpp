@@ -140,6 +140,11 @@ TEST(Boxes, RememberLabelsOnBothSidesOfTheirPackedLimit) {
   }
 }
 
+TEST(WideRows, MoveCentroidsInPiecesToTheReferenceMeans) {
+  const Table rows = blobs(60, 531, 3, 2);
+  expect_reference_bytes({rows, rows.first_rows(4)}, 3, cpu_ways());
+}
+
 TEST(KernelVariants, AllMatchTheReference) {
   const Table rows = blobs(4099, 40, 30, 1);
   expect_reference_bytes({rows, rows.first_rows(101)}, 2, every_way());
