@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "bench/support.hpp"
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
 
 #ifdef TILEMEANS_BENCH_READS_FILES
 #include <tilemeans/io.hpp>

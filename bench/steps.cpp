@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "bench/support.hpp"
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
 
 namespace tilemeans::bench {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/plan/job.hpp"
+#include "src/backend/job.hpp"
 
 namespace tilemeans::bench {
 

@@ -30,7 +30,7 @@ elseif(TILEMEANS_GPU_BACKEND STREQUAL cuda)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
   set(CMAKE_CUDA_EXTENSIONS OFF)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-  set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # src/cuda links it.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # src/backend/cuda links it.
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
 

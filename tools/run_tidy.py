@@ -48,7 +48,7 @@ def read_flags(builds: list[Path]) -> dict[Path, list[str]]:
 
 def flags_outside_builds(known: dict[Path, list[str]]) -> list[str]:
     """For sources that only the wheel, a fuzzer or a consumer project compiles."""
-    flags = next(flags for file, flags in known.items() if file.parent == ROOT / "src/core")
+    flags = next(flags for file, flags in known.items() if file.parent == ROOT / "src/base")
     return [*flags, "-isystem", nanobind.include_dir(), "-isystem", sysconfig.get_path("include")]
 
 

@@ -4,8 +4,8 @@
 #include <limits>
 #include <vector>
 
-#include "src/core/picked_rows.hpp"
-#include "src/core/statistics.hpp"
+#include "src/data/picked_rows.hpp"
+#include "src/data/statistics.hpp"
 
 namespace tilemeans::detail {
 

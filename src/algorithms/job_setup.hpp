@@ -5,13 +5,13 @@
 
 #include <tilemeans/fit.hpp>
 
-#include "src/algorithms/lloyd.hpp"
-#include "src/algorithms/partition.hpp"
+#include "src/algorithms/hierarchy/partition.hpp"
+#include "src/algorithms/lloyd/lloyd.hpp"
 #include "src/algorithms/recipe.hpp"
-#include "src/algorithms/refining.hpp"
-#include "src/algorithms/seeding.hpp"
+#include "src/algorithms/refining/refining.hpp"
+#include "src/algorithms/seeding/seeding.hpp"
 #include "src/model/model_data.hpp"
-#include "src/plan/whole_plan.hpp"
+#include "src/runtime/whole_plan.hpp"
 
 namespace tilemeans::detail {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "src/core/exact_sum.hpp"
-#include "src/monitor/nvtx_range.hpp"
+#include "src/base/exact_sum.hpp"
+#include "src/base/nvtx_range.hpp"
 
 namespace tilemeans::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <tilemeans/model.hpp>
 
-#include "src/engine/ladder.hpp"
+#include "src/runtime/ladder.hpp"
 
 namespace tilemeans::detail {
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "kernels/common/unit_length.hpp"
-#include "src/core/rows.hpp"
+#include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <string>
 
-#include "src/algorithms/seeding.hpp"
+#include "src/algorithms/seeding/seeding.hpp"
 
 namespace tilemeans::detail {
 namespace {

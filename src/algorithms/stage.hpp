@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "src/algorithms/recipe.hpp"
-#include "src/core/picked_rows.hpp"
-#include "src/engine/ladder.hpp"
+#include "src/data/picked_rows.hpp"
+#include "src/runtime/ladder.hpp"
 
 namespace tilemeans::detail {
 

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
-#include "src/algorithms/smallest_keys.hpp"
-#include "src/core/arena.hpp"
-#include "src/core/exact_sum.hpp"
-#include "src/engine/ladder.hpp"
+#include "src/backend/smallest_keys.hpp"
+#include "src/base/arena.hpp"
+#include "src/base/exact_sum.hpp"
+#include "src/runtime/ladder.hpp"
 
 namespace tilemeans::detail {
 

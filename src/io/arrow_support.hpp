@@ -8,7 +8,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/core/host_memory.hpp"
+#include "src/base/host_memory.hpp"
 
 namespace tilemeans::io::detail {
 

@@ -11,7 +11,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/system/spill_file.hpp"
+#include "src/base/system/spill_file.hpp"
 
 namespace tilemeans::io::detail {
 namespace {

@@ -13,7 +13,7 @@
 
 #include <tilemeans/io/dataset.hpp>
 
-#include "src/core/host_memory.hpp"
+#include "src/base/host_memory.hpp"
 #include "src/io/store.hpp"
 
 namespace tilemeans::io::detail {

@@ -4,7 +4,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/core/float_modes.hpp"
+#include "src/base/float_modes.hpp"
 #include "src/io/dataset_state.hpp"
 #include "src/io/failures.hpp"
 #include "src/io/text.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/system/limits.hpp"
+#include "src/base/system/limits.hpp"
 
 namespace tilemeans::io::detail {
 

@@ -10,7 +10,7 @@
 
 #include <tilemeans/io/dataset.hpp>
 
-#include "src/core/thread_pool.hpp"
+#include "src/base/thread_pool.hpp"
 #include "src/io/bytes.hpp"
 #include "src/io/collector.hpp"
 #include "src/io/schema.hpp"

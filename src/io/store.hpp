@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "src/system/spill_file.hpp"
+#include "src/base/system/spill_file.hpp"
 
 namespace tilemeans::io::detail {
 

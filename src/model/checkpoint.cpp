@@ -7,9 +7,9 @@
 
 #include <tilemeans/error.hpp>
 
+#include "src/base/system/atomic_file.hpp"
+#include "src/base/system/numbered_files.hpp"
 #include "src/model/model_file.hpp"
-#include "src/system/atomic_file.hpp"
-#include "src/system/numbered_files.hpp"
 
 namespace tilemeans::detail {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "src/base/system/folder_lock.hpp"
 #include "src/model/model_data.hpp"
-#include "src/system/folder_lock.hpp"
 
 namespace tilemeans::detail {
 

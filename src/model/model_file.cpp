@@ -6,7 +6,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/core/float_modes.hpp"
+#include "src/base/float_modes.hpp"
 
 namespace tilemeans {
 namespace detail {

@@ -13,9 +13,9 @@
 
 #include <tilemeans/error.hpp>
 
+#include "src/base/system/atomic_file.hpp"
+#include "src/base/system/kernel_text.hpp"
 #include "src/model/crc32.hpp"
-#include "src/system/atomic_file.hpp"
-#include "src/system/kernel_text.hpp"
 
 namespace tilemeans::detail {
 namespace {

@@ -11,8 +11,8 @@
 #include <string>
 #include <string_view>
 
+#include "src/base/system/descriptor.hpp"
 #include "src/model/safetensors_header.hpp"
-#include "src/system/descriptor.hpp"
 
 namespace tilemeans::detail {
 

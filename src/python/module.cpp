@@ -18,7 +18,7 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
 #include "src/model/model_file.hpp"
 #include "src/python/events.hpp"
 #include "src/python/rows.hpp"

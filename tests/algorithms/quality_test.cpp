@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "src/core/picked_rows.hpp"
+#include "src/data/picked_rows.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"

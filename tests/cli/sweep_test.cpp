@@ -4,7 +4,7 @@
 
 #include <tilemeans/sweep.hpp>
 
-#include "src/algorithms/quality.hpp"
+#include "src/analysis/quality.hpp"
 #include "tests/cli/harness/harness.hpp"
 
 namespace tilemeans::testing {

@@ -1,10 +1,10 @@
-#include "src/plan/gpu_plan.hpp"
+#include "src/backend/cuda/plan/gpu_plan.hpp"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "src/plan/gpu_workspace.hpp"
+#include "src/backend/cuda/plan/gpu_workspace.hpp"
 
 namespace tilemeans::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "src/cuda/gpu.hpp"
+#include "src/backend/cuda/gpu.hpp"
 #include "tests/cuda/gpu_test.hpp"
 
 namespace tilemeans::gpu_testing {

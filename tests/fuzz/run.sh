@@ -13,7 +13,7 @@ flags=(-std=c++20 -O1 -g1 -I. -Iinclude "-fsanitize=fuzzer,address,undefined" -f
   -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -ffunction-sections -fdata-sections)
 if [[ -n ${CMAKE_PREFIX_PATH:-} ]]; then flags+=(-idirafter "${CMAKE_PREFIX_PATH%%:*}/include"); fi
 
-system=(src/system/{descriptor,spill_file}.cpp)
+system=(src/base/system/{descriptor,spill_file}.cpp)
 for target in "${targets[@]}"; do
   case $target in
     sniffer)
@@ -22,7 +22,7 @@ for target in "${targets[@]}"; do
     npy | vectors)
       sources=(tests/fuzz/arrays.cpp src/io/{bytes,strip,text}.cpp src/io/arrays/{decoder,layout}.cpp) ;;
     model)
-      sources=(tests/fuzz/model.cpp src/core/names.cpp src/system/{atomic_file,kernel_text}.cpp
+      sources=(tests/fuzz/model.cpp src/base/names.cpp src/base/system/{atomic_file,kernel_text}.cpp
         src/model/{crc32,model,model_file,safetensors,safetensors_header}.cpp) ;;
     *) echo "no such target: $target" >&2 && exit 2 ;;
   esac

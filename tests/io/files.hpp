@@ -9,7 +9,7 @@
 #include <tilemeans/error.hpp>
 #include <tilemeans/io.hpp>
 
-#include "src/core/rows.hpp"
+#include "src/data/rows.hpp"
 #include "src/model/model_data.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -4,8 +4,8 @@
 #include <array>
 #include <csignal>
 
+#include "src/base/system/numbered_files.hpp"
 #include "src/model/safetensors.hpp"
-#include "src/system/numbered_files.hpp"
 #include "tests/support/child_process.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -2,7 +2,7 @@
 
 #include <memory_resource>
 
-#include "src/system/numbered_files.hpp"
+#include "src/base/system/numbered_files.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/support/small_fit.hpp"

@@ -9,7 +9,7 @@
 #include <future>
 #include <mutex>
 
-#include "src/system/descriptor.hpp"
+#include "src/base/system/descriptor.hpp"
 #include "tests/support/child_process.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"

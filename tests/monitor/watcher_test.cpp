@@ -1,4 +1,4 @@
-#include "src/monitor/watcher.hpp"
+#include "src/runtime/monitor/watcher.hpp"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>

@@ -4,8 +4,8 @@
 #include <random>
 #include <utility>
 
-#include "src/cuda/gpu.hpp"
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
+#include "src/backend/cuda/gpu.hpp"
 
 namespace tilemeans::testing {
 

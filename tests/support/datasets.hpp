@@ -7,7 +7,7 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/plan/job.hpp"
+#include "src/backend/job.hpp"
 
 namespace tilemeans::testing {
 

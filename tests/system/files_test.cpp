@@ -9,8 +9,8 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/system/atomic_file.hpp"
-#include "src/system/spill_file.hpp"
+#include "src/base/system/atomic_file.hpp"
+#include "src/base/system/spill_file.hpp"
 #include "tests/support/child_process.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -1,4 +1,4 @@
-#include "src/system/limits.hpp"
+#include "src/base/system/limits.hpp"
 
 #include <gtest/gtest.h>
 #include <sched.h>

@@ -12,7 +12,7 @@
 #include "html_report.hpp"
 #include "observer.hpp"
 #include "outputs.hpp"
-#include "src/algorithms/overview.hpp"
+#include "src/analysis/overview.hpp"
 #include "summary.hpp"
 #include "text.hpp"
 

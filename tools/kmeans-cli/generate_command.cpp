@@ -4,8 +4,8 @@
 #include <tilemeans/io.hpp>
 
 #include "commands.hpp"
-#include "src/core/random.hpp"
-#include "src/core/rows.hpp"
+#include "kernels/common/random.hpp"
+#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {

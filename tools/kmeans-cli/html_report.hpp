@@ -4,8 +4,8 @@
 
 #include "history.hpp"
 #include "outcome.hpp"
-#include "src/algorithms/overview.hpp"
-#include "src/system/atomic_file.hpp"
+#include "src/analysis/overview.hpp"
+#include "src/base/system/atomic_file.hpp"
 
 namespace tilemeans::cli {
 

@@ -10,7 +10,7 @@
 #include "arguments.hpp"
 #include "console.hpp"
 #include "history.hpp"
-#include "src/system/descriptor.hpp"
+#include "src/base/system/descriptor.hpp"
 #include "workload.hpp"
 
 namespace tilemeans::cli {

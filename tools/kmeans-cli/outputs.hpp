@@ -8,8 +8,8 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
+#include "src/base/system/atomic_file.hpp"
 #include "src/io/write/label_relay.hpp"
-#include "src/system/atomic_file.hpp"
 #include "workload.hpp"
 
 namespace tilemeans::cli {

@@ -6,9 +6,9 @@
 #include <tilemeans/plan.hpp>
 
 #include "commands.hpp"
-#include "src/core/arena.hpp"
-#include "src/core/rows.hpp"
-#include "src/system/limits.hpp"
+#include "src/base/arena.hpp"
+#include "src/base/system/limits.hpp"
+#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {

@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "observer.hpp"
 #include "outputs.hpp"
-#include "src/core/rows.hpp"
+#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {

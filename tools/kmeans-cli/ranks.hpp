@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "console.hpp"
-#include "src/core/team.hpp"
+#include "src/base/team.hpp"
 
 namespace tilemeans::cli {
 

@@ -5,11 +5,11 @@
 
 #include <tilemeans/plan.hpp>
 
-#include "src/engine/machine_share.hpp"
+#include "src/base/system/limits.hpp"
+#include "src/base/system/spill_file.hpp"
 #include "src/io/dataset_state.hpp"
 #include "src/io/same_inputs.hpp"
-#include "src/system/limits.hpp"
-#include "src/system/spill_file.hpp"
+#include "src/runtime/machine_share.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {

@@ -9,8 +9,8 @@
 #include <map>
 #include <optional>
 
+#include "src/base/system/spill_file.hpp"
 #include "src/io/parquet/file.hpp"
-#include "src/system/spill_file.hpp"
 
 namespace tilemeans::io::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <tilemeans/io/dataset.hpp>
 
-#include "src/core/team.hpp"
+#include "src/base/team.hpp"
 #include "src/io/bytes.hpp"
 #include "src/io/store.hpp"
 

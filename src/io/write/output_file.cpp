@@ -7,7 +7,7 @@
 #include <tilemeans/error.hpp>
 #include <tilemeans/io/writers.hpp>
 
-#include "src/core/float_modes.hpp"
+#include "src/base/float_modes.hpp"
 #include "src/io/bytes.hpp"
 #include "src/io/failures.hpp"
 #include "src/io/inputs.hpp"

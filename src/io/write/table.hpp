@@ -9,8 +9,8 @@
 
 #include <tilemeans/io/writers.hpp>
 
+#include "src/base/system/atomic_file.hpp"
 #include "src/io/schema.hpp"
-#include "src/system/atomic_file.hpp"
 
 namespace tilemeans::io::detail {
 

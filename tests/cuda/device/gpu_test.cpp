@@ -1,6 +1,6 @@
 #include "tests/cuda/gpu_test.hpp"
 
-#include "src/cuda/gpu.hpp"
+#include "src/backend/cuda/gpu.hpp"
 
 #ifdef TILEMEANS_SIMULATED
 #include "tests/sim/control.hpp"

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
 #include "tests/cuda/gpu_test.hpp"
 
 namespace tilemeans::gpu_testing {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <numeric>
 
-#include "src/cuda/gpu.hpp"
-#include "src/cuda/search.hpp"
+#include "src/backend/cuda/gpu.hpp"
+#include "src/backend/cuda/search.hpp"
 #include "tests/cuda/gpu_test.hpp"
 
 namespace tilemeans::gpu_testing {

@@ -2,8 +2,8 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/cuda/gpu.hpp"
-#include "src/engine/tuned.hpp"
+#include "src/api/tuned.hpp"
+#include "src/backend/cuda/gpu.hpp"
 #include "tests/cuda/gpu_test.hpp"
 #include "tests/sim/control.hpp"
 #include "tests/support/failure.hpp"

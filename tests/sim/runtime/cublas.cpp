@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "src/cuda/cublas_library.hpp"
+#include "src/backend/cuda/cublas_library.hpp"
 #include "tests/sim/runtime/state.hpp"
 #include "tests/sim/runtime/tensor_core.hpp"
 

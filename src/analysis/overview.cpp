@@ -1,0 +1,185 @@
+#include "src/analysis/overview.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "src/data/picked_rows.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+constexpr std::int64_t most_sampled_rows = 6000;
+constexpr int power_iterations = 60;
+
+/// The rows that the axes are fitted to, which are all in memory at once.
+std::int64_t axis_rows(const Input& input) {
+  return std::min(input.rows(), std::clamp<std::int64_t>((1 << 19) / input.features(), 8, 2000));
+}
+
+/// A sample of the rows, without their weights.
+class SampledRows final : public RowSource {
+ public:
+  SampledRows(const Input& input, std::int64_t count, Metric metric = Metric::euclidean)
+      : rows_(input),
+        pick_(stratified_sample(input.rows(), std::min(count, input.rows()), RandomStream(0))) {
+    rows_.set_scaling({.to_unit_length = metric == Metric::cosine});
+    scratch_.resize(rows_.scratch_bytes_per_row() / sizeof(double));
+  }
+
+  std::int64_t rows() const override { return pick_.count; }
+  std::int64_t features() const override { return rows_.features(); }
+  DataType data_type() const override { return rows_.type(); }
+
+  void read(std::int64_t first_row, std::int64_t count, void* values) override {
+    for (std::int64_t row = 0; row < count; ++row) {
+      std::memcpy(static_cast<std::byte*>(values) + row * rows_.row_bytes(),
+                  rows_.read(pick_.row(first_row + row), 1, scratch()).values, rows_.row_bytes());
+    }
+  }
+
+  /// Calls `visit` with each row as float64.
+  void for_each(const std::function<void(const std::vector<double>&)>& visit) {
+    std::vector<double> values(features());
+    for (std::int64_t row = 0; row < pick_.count; ++row) {
+      rows_.copy_row(pick_.row(row), scratch(), values.data());
+      visit(values);
+    }
+  }
+
+ private:
+  std::byte* scratch() { return reinterpret_cast<std::byte*>(scratch_.data()); }
+
+  Rows rows_;
+  Pick pick_;
+  std::vector<double> scratch_;
+};
+
+ColumnSpread spread_of(SampledRows& sample) {
+  ColumnSpread spread{std::vector<double>(sample.features()),
+                      std::vector<double>(sample.features())};
+  double seen = 0;
+  sample.for_each([&](const std::vector<double>& row) {
+    ++seen;
+    for (std::size_t f = 0; f < row.size(); ++f) {
+      const double step = row[f] - spread.means[f];
+      spread.means[f] += step / seen;
+      spread.deviations[f] += step * (row[f] - spread.means[f]);
+    }
+  });
+  for (double& deviation : spread.deviations) deviation = std::sqrt(deviation / seen);
+  return spread;
+}
+
+double dot(const std::vector<double>& a, const auto* b) {
+  return std::inner_product(a.begin(), a.end(), b, 0.0);
+}
+
+/// Power iteration for the leading direction of centred `rows` at right angles to `other`, which
+/// may be empty. Returns the summed squares along it.
+double find_axis(const std::vector<float>& rows, const std::vector<double>& other,
+                 std::vector<double>& axis) {
+  const std::size_t features = axis.size();
+  std::vector<double> next(features);
+  for (std::size_t f = 0; f < features; ++f) {
+    next[f] = RandomStream(other.size()).uniform(static_cast<std::int64_t>(f)) - 0.5;
+  }
+  double squares = 0;
+  for (int iteration = 0; iteration < power_iterations; ++iteration) {
+    // Twice, since what is left after once may be mere rounding.
+    for (int pass = 0; pass < 2; ++pass) {
+      const double overlap = dot(other, next.data());
+      for (std::size_t f = 0; f < other.size(); ++f) next[f] -= overlap * other[f];
+    }
+    const double length = std::sqrt(dot(next, next.data()));
+    if (!(length > 0)) break;
+    for (std::size_t f = 0; f < features; ++f) axis[f] = std::exchange(next[f], 0) / length;
+    squares = 0;
+    for (std::size_t first = 0; first < rows.size(); first += features) {
+      const double along = dot(axis, &rows[first]);
+      squares += along * along;
+      for (std::size_t f = 0; f < features; ++f) next[f] += along * rows[first + f];
+    }
+  }
+  // The sign is arbitrary; the main column should grow along the axis.
+  const auto [least, most] = std::ranges::minmax(axis);
+  if (-least > most) std::ranges::transform(axis, axis.begin(), std::negate{});
+  return squares;
+}
+
+}  // namespace
+
+ColumnSpread sample_spread(const Input& input) {
+  SampledRows sample(
+      input, std::clamp<std::int64_t>((1 << 21) / input.features(), 100, most_sampled_rows));
+  return spread_of(sample);
+}
+
+Plane::Plane(const Model& model, const Input& input) : origin_(input.features()) {
+  const std::size_t features = origin_.size();
+  axes_.fill(origin_);
+  if (!is_principal()) {
+    for (std::size_t f = 0; f < features; ++f) axes_[f][f] = 1;
+    return;
+  }
+
+  SampledRows sample(input, axis_rows(input), model.metric());
+  const ColumnSpread spread = spread_of(sample);
+  origin_ = spread.means;
+  const auto scale = [&model](std::size_t f) {
+    return model.column_scales().empty() ? 1 : model.column_scales()[f];
+  };
+  double unit = 0;  // Keeps the sample within float32's range.
+  for (std::size_t f = 0; f < features; ++f) unit = std::max(unit, spread.deviations[f] / scale(f));
+  if (unit == 0) return;
+
+  std::vector<float> rows;
+  rows.reserve(sample.rows() * features);
+  double total = 0;
+  sample.for_each([&](const std::vector<double>& row) {
+    for (std::size_t f = 0; f < features; ++f) {
+      const double value = (row[f] - origin_[f]) / scale(f) / unit;
+      rows.push_back(static_cast<float>(value));
+      total += value * value;
+    }
+  });
+  shares_[0] = find_axis(rows, {}, axes_[0]) / total;
+  shares_[1] = find_axis(rows, axes_[0], axes_[1]) / total;
+  for (std::vector<double>& axis : axes_) {
+    for (std::size_t f = 0; f < features; ++f) axis[f] /= scale(f);
+  }
+}
+
+Point Plane::place(const double* point) const {
+  Point place{};
+  for (std::size_t f = 0; f < origin_.size(); ++f) {
+    for (std::size_t side = 0; side < 2; ++side) {
+      place[side] += (point[f] - origin_[f]) * axes_[side][f];
+    }
+  }
+  return place;
+}
+
+std::int64_t projection_bytes(const Input& input) {
+  constexpr std::int64_t vectors_of_features = 12;
+  return input.features() * (axis_rows(input) * 4 + vectors_of_features * 8) +
+         std::min(input.rows(), most_sampled_rows) * std::int64_t{sizeof(Point) + 4};
+}
+
+Projection project(const Model& model, const Input& input, const Execution& execution) {
+  Projection projection{.plane = Plane(model, input)};
+  SampledRows sample(input, most_sampled_rows, model.metric());
+  projection.rows.reserve(sample.rows());
+  projection.labels.reserve(sample.rows());
+  sample.for_each([&projection](const std::vector<double>& row) {
+    projection.rows.push_back(projection.plane.place(row.data()));
+  });
+  const auto keep = [&projection](const LabelBatch& batch) {
+    projection.labels.insert(projection.labels.end(), batch.labels.begin(), batch.labels.end());
+  };
+  model.predict(sample, keep, execution);
+  return projection;
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,150 @@
+// A model applied to a whole input: predict, transform and score.
+
+#include <cmath>
+#include <limits>
+
+#include "src/algorithms/job_setup.hpp"
+#include "src/algorithms/labelling.hpp"
+#include "src/api/scaled_model.hpp"
+#include "src/api/tuned.hpp"
+
+namespace tilemeans {
+namespace detail {
+namespace {
+
+using Pass = std::function<void(Call&, Ladder&, Centroids)>;
+
+/// Checks the rows and runs `pass`, which allocates `output_bytes` for its answer.
+Report apply(const Model& model, const Input& input, const Execution& execution,
+             const Tuning& tuning, Task task, std::int64_t output_bytes, const Pass& pass) {
+  return at_api_boundary([&] {
+    const ModelData& data = ModelAccess::data(model);
+    check_features(data, input.features());
+    Call call(input, execution, tuning);
+    if (call.rows.count() == 0) return call.report();
+    call.rows.set_scaling(scaling_of(data));
+    call.memory.counter().add(column_bytes(data.features));
+    const RowFacts facts = scan_rows(call.host_pass(), data.columns);
+
+    const Job job = describe_job(task, call.rows, data.k, call.pool.threads());
+    const CallNeeds needs = call_needs(call.rows, job, ScaledModel::bytes(data) + output_bytes,
+                                       scan_state_bytes(job.features));
+    Ladder ladder(call, facts, job, needs);
+    const ScaledModel scaled(data, call.memory,
+                             largest_safe_value(data.features, facts.largest_weight));
+    call.memory.counter().add(output_bytes);
+    const double scanned_at = call.seconds();
+    pass(call, ladder, scaled.centroids());
+
+    Report report = call.report();
+    report.seconds.init = scanned_at;
+    report.seconds.iterate = report.seconds.total - scanned_at;
+    return report;
+  });
+}
+
+void deliver_distances(Call& call, Ladder& ladder, Centroids centroids, const DistanceSink& sink) {
+  std::int64_t next = 0;  // A pass that is redone skips the rows that it had delivered.
+  ladder.step([&](Backend& backend) {
+    call.begin_pass_over_rows(Phase::labelling);
+    backend.all_distances(centroids, [&](std::int64_t first, std::span<double> distances) {
+      const std::int64_t end = first + std::ssize(distances) / centroids.count;
+      if (end <= next) return;
+      distances = distances.subspan((next - first) * centroids.count);
+      for (double& distance : distances) distance = std::sqrt(distance);
+      run_callers_code([&] { sink(next, distances); });
+      next = end;
+    });
+  });
+}
+
+}  // namespace
+
+Report predict(const Model& model, const Input& input, const LabelSink& sink,
+               const Execution& execution, const Tuning& tuning) {
+  if (!sink) throw InvalidArgument("the label sink is empty");
+  return apply(model, input, execution, tuning, Task::label, 0,
+               [&](Call& call, Ladder& ladder, Centroids centroids) {
+                 label_rows(call, ladder, centroids, {.sink = &sink});
+               });
+}
+
+Report transform(const Model& model, const Input& input, const DistanceSink& sink,
+                 const Execution& execution, const Tuning& tuning) {
+  if (!sink) throw InvalidArgument("the distance sink is empty");
+  return apply(model, input, execution, tuning, Task::transform, 0,
+               [&](Call& call, Ladder& ladder, Centroids centroids) {
+                 deliver_distances(call, ladder, centroids, sink);
+               });
+}
+
+double score(const Model& model, const Input& input, const Execution& execution,
+             const Tuning& tuning) {
+  double inertia = 0;
+  apply(model, input, execution, tuning, Task::label, 0,
+        [&](Call& call, Ladder& ladder, Centroids centroids) {
+          inertia = label_rows(call, ladder, centroids, {.inertia = true});
+        });
+  return -inertia;
+}
+
+}  // namespace detail
+
+std::vector<std::int32_t> Model::predict(const Input& input, const Execution& execution) const {
+  std::vector<std::int32_t> labels;
+  detail::apply(*this, input, execution, {}, detail::Task::label,
+                detail::saturating_product(input.rows(), 4),
+                [&](detail::Call& call, detail::Ladder& ladder, detail::Centroids centroids) {
+                  labels.resize(input.rows());
+                  label_rows(call, ladder, centroids, {.labels = labels});
+                });
+  return labels;
+}
+
+Report Model::predict(const Input& input, const LabelSink& sink, const Execution& execution) const {
+  return detail::predict(*this, input, sink, execution, {});
+}
+
+std::vector<double> Model::transform(const Input& input, const Execution& execution) const {
+  std::vector<double> all;
+  detail::apply(*this, input, execution, {}, detail::Task::transform,
+                detail::saturating_product(input.rows(), 8 * k()),
+                [&](detail::Call& call, detail::Ladder& ladder, detail::Centroids centroids) {
+                  all.reserve(input.rows() * k());
+                  detail::deliver_distances(call, ladder, centroids,
+                                            [&](std::int64_t, std::span<const double> distances) {
+                                              all.insert(all.end(), distances.begin(),
+                                                         distances.end());
+                                            });
+                });
+  return all;
+}
+
+Report Model::transform(const Input& input, const DistanceSink& sink,
+                        const Execution& execution) const {
+  return detail::transform(*this, input, sink, execution, {});
+}
+
+double Model::score(const Input& input, const Execution& execution) const {
+  return detail::score(*this, input, execution, {});
+}
+
+Model Model::from_centroids(const Input& centroids, std::vector<std::string> columns,
+                            Metric metric) {
+  return detail::at_api_boundary([&] {
+    detail::check_shape(centroids.rows(), centroids.features());
+    const Options described{.k = centroids.rows(), .columns = std::move(columns)};
+    detail::check_options(described, centroids.rows(), centroids.features());
+    detail::ModelData data{.k = described.k,
+                           .features = centroids.features(),
+                           .type = detail::compute_type(centroids.data_type()),
+                           .columns = described.columns,
+                           .metric = metric};
+    data.centroids.resize(data.k * data.features);
+    detail::read_centroids(centroids, data, detail::largest_safe_value(data.features),
+                           data.centroids);
+    return detail::ModelAccess::make(std::move(data));
+  });
+}
+
+}  // namespace tilemeans

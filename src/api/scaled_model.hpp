@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "src/backend/centroids.hpp"
+#include "src/base/host_memory.hpp"
+#include "src/data/rows.hpp"
+#include "src/model/model_data.hpp"
+
+namespace tilemeans::detail {
+
+/// A model's centroids in the space that it clusters.
+class ScaledModel {
+ public:
+  /// Throws `BadInput` if a centroid is above `largest` in magnitude.
+  ScaledModel(const ModelData& model, HostMemory& memory, double largest);
+
+  /// What the constructor allocates.
+  static std::int64_t bytes(const ModelData& model);
+
+  Centroids centroids() const { return centroids_; }
+
+ private:
+  HostArray<double> scaled_;
+  Centroids centroids_;
+};
+
+inline Scaling scaling_of(const ModelData& model) {
+  return {model.means, model.scales, model.metric == Metric::cosine};
+}
+
+/// Throws `InvalidArgument` unless the model has that many features.
+void check_features(const ModelData& model, std::int64_t features);
+
+}  // namespace tilemeans::detail

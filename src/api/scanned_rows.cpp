@@ -1,0 +1,51 @@
+#include "src/api/scanned_rows.hpp"
+
+#include "src/algorithms/job_setup.hpp"
+#include "src/algorithms/training/fit_identity.hpp"
+#include "src/api/scaled_model.hpp"
+#include "src/base/nvtx_range.hpp"
+#include "src/data/statistics.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+Recipe checked_recipe(Call& call, const Options& options, const ModelData* earlier) {
+  check_ranks_agree(call, options);
+  // A batch may have fewer rows than a model has centroids.
+  const std::int64_t rows = call.rows.total();
+  check_options(options, earlier != nullptr && rows > 0 ? std::max(rows, options.k) : rows,
+                call.rows.features());
+  return {options, rows};
+}
+
+}  // namespace
+
+ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* earlier)
+    : recipe(checked_recipe(call, options, earlier)),
+      description{.k = options.k,
+                  .features = call.rows.features(),
+                  .type = call.rows.type(),
+                  .columns = options.columns,
+                  .metric = options.metric} {
+  const NvtxRange range("tilemeans scanning");
+  Rows& rows = call.rows;
+  call.memory.counter().add(column_bytes(rows.features()));
+  if (earlier != nullptr) {
+    description.means = earlier->means;
+    description.scales = earlier->scales;
+  }
+  rows.set_scaling(scaling_of(description));
+
+  facts = scan_rows(call.host_pass(), options.columns);
+  if (facts.largest_weight == 0)
+    throw BadInput("every weight is zero; at least one must be positive");
+  if (options.standardize) {
+    description.means = column_means(call.host_pass(), facts);
+    description.scales = column_scales(call.host_pass(), facts, description.means);
+    rows.set_scaling(scaling_of(description));
+    facts = scan_rows(call.host_pass(), options.columns);
+  }
+  job = describe_fit(rows, recipe, facts.sums, call.pool.threads());
+}
+
+}  // namespace tilemeans::detail

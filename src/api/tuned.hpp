@@ -1,0 +1,25 @@
+#pragma once
+
+// The public entry points with a `Tuning`, for tests and benchmarks.
+
+#include <tilemeans/fit.hpp>
+
+#include "src/backend/job.hpp"
+
+namespace tilemeans::detail {
+
+Result fit(const Input& input, const Options& options, const Tuning& tuning);
+
+Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model,
+                   const Tuning& tuning);
+
+Report predict(const Model& model, const Input& input, const LabelSink& sink,
+               const Execution& execution, const Tuning& tuning);
+
+Report transform(const Model& model, const Input& input, const DistanceSink& sink,
+                 const Execution& execution, const Tuning& tuning);
+
+double score(const Model& model, const Input& input, const Execution& execution,
+             const Tuning& tuning);
+
+}  // namespace tilemeans::detail

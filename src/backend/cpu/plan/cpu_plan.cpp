@@ -1,0 +1,164 @@
+#include "src/backend/cpu/plan/cpu_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "src/backend/cpu/plan/cpu_workspace.hpp"
+#include "src/data/rows.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+constexpr std::int64_t mebibyte = 1 << 20;
+
+CpuMethod choose_method(const Job& job, const Tuning& tuning) {
+  const bool few_features = job.features <= most_leaf_features;
+  if (job.task == Task::transform || tuning.method == "exact") return CpuMethod::exact;
+  if (tuning.method == "screen" || tuning.method == "int8" || tuning.method == "int16")
+    return CpuMethod::screen;
+  if (tuning.method == "boxes" && few_features) return CpuMethod::boxes;
+  // Rounding or sorting a row costs about as much as four distances, and a fit does it only once.
+  if (job.k <= (job.task == Task::fit ? 1 : 4) || saturating_product(job.rows, job.k) <= 1024)
+    return CpuMethod::exact;
+  return few_features ? CpuMethod::boxes : CpuMethod::screen;
+}
+
+std::int64_t row_bytes(const Job& job) {
+  return job.features * size_of(compute_type(job.stored_type));
+}
+
+std::int64_t best_block_rows(const Job& job, CpuMethod method) {
+  if (job.task == Task::transform) {
+    return std::clamp<std::int64_t>(mebibyte / (8 * job.k + row_bytes(job)), 1, 1024);
+  }
+  // A spatial order needs many rows to be tight; a screen's block should stay in the L2 cache.
+  const bool boxes = method == CpuMethod::boxes;
+  const std::int64_t most =
+      boxes ? 1 << 18 : std::clamp<std::int64_t>(3 * mebibyte / 8 / job.features, 32, 2048);
+  const std::int64_t share =
+      ceil_div<std::int64_t>(job.rows, (boxes ? 2 : 8) * std::int64_t{job.threads});
+  return std::min(most, std::max<std::int64_t>(share, boxes ? 4096 : 256));
+}
+
+void set_tiles(const Job& job, CpuPlan& plan, std::int64_t block_rows, int workers) {
+  const std::int64_t rows = std::max<std::int64_t>(job.rows, 1);
+  const int index_bits = plan.method == CpuMethod::screen ? 15 : SortedRows::place_bits;
+  const std::int64_t most = std::int64_t{1} << index_bits;
+  plan.block_rows = round_up(std::clamp<std::int64_t>(block_rows, 1, std::min(rows, most)),
+                             row_multiple(plan.method));
+  const std::int64_t blocks = ceil_div(rows, plan.block_rows);
+  plan.workers = static_cast<int>(std::min<std::int64_t>(workers, blocks));
+  const bool small_blocks = plan.block_rows <= 4096 && job.task != Task::transform;
+  plan.wave_blocks =
+      plan.workers == 1
+          ? 1
+          : std::min<std::int64_t>(blocks, std::int64_t{plan.workers} * (small_blocks ? 16 : 1));
+}
+
+/// Bounds take at most a quarter of the rows' size and 80 MiB more.
+std::int64_t best_group_size(const Job& job) {
+  const std::int64_t per_row =
+      row_bytes(job) / 4 + 80 * mebibyte / std::max<std::int64_t>(job.rows, 1);
+  const std::int64_t groups = std::clamp<std::int64_t>(per_row / 2, 1, 256);
+  return round_up<std::int64_t>(ceil_div(job.k, groups), 64);
+}
+
+CpuPlan roomiest_plan(const Job& job, const Tuning& tuning) {
+  CpuPlan plan;
+  plan.method = choose_method(job, tuning);
+  plan.screen_bits = tuning.method == "int8" ? 8 : tuning.method == "int16" ? 16 : 0;
+  plan.bound_scale = tuning.bound_scale;
+  set_tiles(job, plan, tuning.row_tile > 0 ? tuning.row_tile : best_block_rows(job, plan.method),
+            job.threads);
+  plan.group_size = tuning.centroid_tile > 0 ? round_up<std::int64_t>(tuning.centroid_tile, 64)
+                                             : best_group_size(job);
+  if (job.task == Task::fit && !job.one_pass) {
+    // Narrow rows in memory are converted on each pass, which beats a copy several times their
+    // size.
+    const bool narrow_view =
+        job.place == RowPlace::host_view && job.stored_type != compute_type(job.stored_type);
+    plan.caches_rows = job.scratch_bytes_per_row > 0 && !narrow_view;
+    plan.keeps_prepared = plan.method != CpuMethod::exact;
+    if (plan.method != CpuMethod::exact && !tuning.no_pruning) plan.history = History::in_memory;
+  }
+  return plan;
+}
+
+/// Every plan worth trying, fastest first. The last is the smallest.
+std::vector<CpuPlan> ladder(const Job& job, bool may_spill, const Tuning& tuning) {
+  const CpuPlan roomiest = roomiest_plan(job, tuning);
+  std::vector<CpuPlan> plans{roomiest};
+  CpuPlan plan = roomiest;
+  const auto add = [&](Rung rung) {
+    const bool rereads =
+        job.place != RowPlace::host_view && job.task == Task::fit && !plan.caches_rows;
+    plan.summary.rung = plan.history == History::on_disk ? Rung::spilled
+                        : rereads                        ? Rung::streamed
+                                                         : rung;
+    plans.push_back(plan);
+  };
+  const auto add_smaller_tiles = [&](std::int64_t fewest_rows, int fewest_workers) {
+    while (plan.block_rows / 2 >= fewest_rows || plan.workers > fewest_workers) {
+      const bool halve_rows =
+          plan.block_rows / 2 >=
+          std::max<std::int64_t>(fewest_rows, plan.workers > fewest_workers ? 128 : 1);
+      set_tiles(job, plan, plan.block_rows / (halve_rows ? 2 : 1),
+                halve_rows ? plan.workers : plan.workers / 2);
+      add(Rung::tiled);
+    }
+  };
+
+  plan.caches_rows = false;
+  add(Rung::lean);
+  plan.keeps_prepared = false;
+  // Labels kept by the boxes are in spatial order, so they go with it.
+  if (plan.method == CpuMethod::boxes) plan.history = History::none;
+  add(Rung::lean);
+  if (plan.history == History::in_memory) {
+    for (int halving = 0; halving < 2 && plan.group_size < job.k; ++halving) {
+      plan.group_size *= 2;
+      add(Rung::lean);
+    }
+    if (may_spill && job.rows > 8 * plan.block_rows) {
+      plan.history = History::on_disk;
+      plan.group_size = roomiest.group_size;
+      add(Rung::spilled);
+      add_smaller_tiles(256, plan.workers);
+      set_tiles(job, plan, roomiest.block_rows, job.threads);
+    }
+    plan.history = History::none;
+    add(Rung::lean);
+  }
+  add_smaller_tiles(row_multiple(plan.method), 1);
+  set_tiles(job, plan, 1, 1);
+  add(Rung::tiled);
+  return plans;
+}
+
+const char* name_of(CpuMethod method) {
+  return method == CpuMethod::exact ? "exact" : method == CpuMethod::screen ? "screen" : "boxes";
+}
+
+}  // namespace
+
+CpuPlan plan_cpu(const Job& job, std::int64_t budget, bool may_spill, const Tuning& tuning) {
+  const std::vector<CpuPlan> plans = ladder(job, may_spill, tuning);
+  const std::int64_t minimum = cpu_peak_bytes(job, plans.back());
+  CpuPlan plan = *std::ranges::find_if(plans, [&](const CpuPlan& candidate) {
+    return cpu_peak_bytes(job, candidate) <= std::max(budget, minimum);
+  });
+
+  Plan& summary = plan.summary;
+  summary.method = name_of(plan.method);
+  summary.threads = plan.workers;
+  summary.row_tile = plan.block_rows;
+  summary.centroid_tile =
+      plan.method == CpuMethod::screen ? std::min<std::int64_t>(job.k, 64) : job.k;
+  summary.bound_groups = bound_groups(job, plan);
+  summary.peak_host_bytes = cpu_peak_bytes(job, plan);
+  summary.minimum_host_bytes = minimum;
+  return plan;
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,33 @@
+// Stands in for the CUDA back end in builds without one.
+
+#include "src/backend/cuda/gpu.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+constexpr const char* reason = "this build of tilemeans has no CUDA support; build it with nvcc";
+
+}  // namespace
+
+std::unique_ptr<Gpu> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
+                              DeviceMemoryResource* /*resource*/, MemoryCounter& /*counter*/) {
+  throw DeviceUnavailable(reason);
+}
+
+bool gpu_is_present() noexcept { return false; }
+
+int gpu_count() noexcept { return 0; }
+
+void read_device_rows(const AnyView& /*view*/, std::int64_t /*first*/, std::int64_t /*count*/,
+                      void* /*out*/) {
+  throw DeviceUnavailable(reason);
+}
+
+void write_to_device(void* /*destination*/, const void* /*source*/, std::int64_t /*bytes*/,
+                     Stream /*stream*/) {
+  throw DeviceUnavailable(reason);
+}
+
+std::vector<DeviceInfo> describe_gpus() { return {{.device = Device::cuda(), .problem = reason}}; }
+
+}  // namespace tilemeans::detail

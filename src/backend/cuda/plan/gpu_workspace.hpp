@@ -1,0 +1,132 @@
+#pragma once
+
+// Every array of the CUDA back end. The planner runs these constructors on empty arenas to size
+// the memory, and the back end runs them again to slice it. What a plan does without stays null.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/common/limbs.hpp"
+#include "kernels/cuda/records.hpp"
+#include "src/backend/cuda/plan/gpu_plan.hpp"
+#include "src/base/arena.hpp"
+
+namespace tilemeans::detail {
+
+inline constexpr std::int64_t device_alignment = 256;
+
+std::int64_t padded_features(std::int64_t features);
+
+/// The bytes of one row in its compute type.
+std::int64_t device_row_bytes(const Job& job);
+
+/// The bytes that one row takes in an upload buffer.
+std::int64_t staged_row_bytes(const Job& job);
+
+/// In device memory.
+struct GpuWorkspace {
+  GpuWorkspace(const Job& job, const GpuPlan& plan, Arena& arena);
+
+  // The rows. With two buffers, one is filled while kernels read the other.
+  std::byte* rows[2] = {};
+  double* weights[2] = {};
+  double* means = nullptr;
+  double* scales = nullptr;
+
+  // The page of centroids.
+  double* centroids = nullptr;
+  double* centre = nullptr;
+  std::int32_t* order = nullptr;  ///< The centroid at each position, or -1 for padding.
+  Segment* segments = nullptr;
+  HalfBits* rounded_centroids = nullptr;
+  float* biases = nullptr;
+  RoundedNorms* centroid_norms = nullptr;
+  float* largest_residual = nullptr;
+  double* centroid_boxes = nullptr;
+  CentroidMotion* centroid_motions = nullptr;
+  GroupMotion* group_motions = nullptr;
+
+  // Prepared rows: all of them if the plan keeps them, or else one chunk.
+  HalfBits* rounded_rows = nullptr;
+  RoundedNorms* row_norms = nullptr;
+  std::int32_t* row_order = nullptr;
+  double* row_boxes = nullptr;
+
+  // One chunk's scratch.
+  OpenGroups* open_groups = nullptr;
+  std::int32_t* lists = nullptr;
+  std::int32_t* list_sizes = nullptr;  ///< `max_segments` for the screen, then for the re-check.
+  Leaders* leaders = nullptr;
+  double* limits = nullptr;
+  Finalist* finalists = nullptr;
+  std::int32_t* labels = nullptr;
+  std::int32_t* merged_labels = nullptr;  ///< Over the pages seen so far.
+  double* distances = nullptr;            ///< One per row, or for a transform one per pair.
+  HalfBits* gathered_rows = nullptr;
+  float* scores = nullptr;
+  std::byte* cublas = nullptr;
+  std::uint32_t* sort_keys[2] = {};
+  std::int32_t* sort_values = nullptr;
+  std::byte* sort_scratch = nullptr;
+  std::int64_t sort_scratch_bytes = 0;
+
+  // What outlasts a chunk.
+  std::int32_t* last_labels = nullptr;
+  float* upper_bounds = nullptr;
+  float* lower_bounds = nullptr;  ///< Group after group.
+  std::int32_t* summed_labels = nullptr;
+  Limb* sums = nullptr;
+  std::uint8_t* touched = nullptr;
+  unsigned long long* gains = nullptr;
+  PassCounters* counters = nullptr;
+
+ private:
+  void take_rows(const Job& job, const GpuPlan& plan, Arena& arena);
+  void take_groups(const Job& job, const GpuPlan& plan, Arena& arena);
+  void take_screen(const Job& job, const GpuPlan& plan, Arena& arena);
+  void take_boxes(const Job& job, const GpuPlan& plan, Arena& arena);
+  void take_fit(const Job& job, const GpuPlan& plan, Arena& arena);
+};
+
+/// In host memory, pinned if possible. One of each pair is in flight while the host uses the other.
+struct GpuTransferBuffers {
+  GpuTransferBuffers(const Job& job, const GpuPlan& plan, Arena& arena);
+
+  std::byte* rows[2] = {};
+  double* weights[2] = {};
+  std::int32_t* labels[2] = {};
+  std::int32_t* summed_labels[2] = {};
+  double* distances[2] = {};
+  PassCounters* counters = nullptr;
+};
+
+/// In ordinary host memory.
+struct GpuHostTables {
+  GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena);
+
+  double* centre = nullptr;
+  double* proposed_centre = nullptr;
+  std::int32_t* order = nullptr;
+  double* centroid_boxes = nullptr;
+  double* last_centroids = nullptr;
+  CentroidMotion* centroid_motions = nullptr;
+  std::uint8_t* touched = nullptr;
+  std::byte* row_scratch = nullptr;  ///< For summing on the host.
+};
+
+/// The bytes that one of the three structs above takes.
+template <class Arrays>
+std::int64_t bytes_of(const Job& job, const GpuPlan& plan) {
+  Arena arena(nullptr, device_alignment);
+  [[maybe_unused]] const Arrays arrays(job, plan, arena);
+  return arena.bytes();
+}
+
+/// Cuts one of them out of `buffer`, which has `bytes_of<Arrays>` bytes.
+template <class Arrays>
+Arrays sliced(const Job& job, const GpuPlan& plan, void* buffer) {
+  Arena arena(buffer, device_alignment);
+  return Arrays(job, plan, arena);
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,188 @@
+#include "src/backend/cuda/resources.hpp"
+
+#include <cstddef>
+#include <exception>
+#include <string>
+
+#include "src/backend/cuda/plan/gpu_workspace.hpp"
+#include "src/base/errors/cuda_codes.hpp"
+#include "src/base/thread_pool.hpp"
+
+namespace tilemeans::detail {
+
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  return device;
+}
+
+DeviceScope::DeviceScope(int device) {
+  if (const cudaError_t status = enter(device); status != cudaSuccess) {
+    throw_cuda_error(status, {.name = "cudaSetDevice", .device = device});
+  }
+}
+
+DeviceScope::~DeviceScope() {
+  // A new thread starts on GPU 0, and going back there would make a context on it.
+  if (previous_ >= 0 && !ThreadPool::is_helper_thread()) ignore(cudaSetDevice(previous_));
+}
+
+cudaError_t DeviceScope::enter(int device) noexcept {
+  int current = 0;
+  cudaError_t status = cudaGetDevice(&current);
+  if (status != cudaSuccess || current == device) return status;
+  status = cudaSetDevice(device);
+  if (status == cudaSuccess) {
+    previous_ = current;
+  } else {
+    ignore(cudaSetDevice(current));
+  }
+  return status;
+}
+
+OwnedStream::OwnedStream() {
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+}
+
+OwnedStream::~OwnedStream() {
+  const DeviceScope scope(device_, std::nothrow);
+  drain();
+  ignore(cudaStreamDestroy(stream_));
+}
+
+void OwnedStream::drain() const noexcept {
+  const DeviceScope scope(device_, std::nothrow);
+  ignore(cudaStreamSynchronize(stream_));
+}
+
+void OwnedStream::copy_bytes(void* destination, const void* source, std::int64_t bytes) const {
+  check(cudaMemcpyAsync(destination, source, static_cast<std::size_t>(bytes), cudaMemcpyDefault,
+                        stream_),
+        "cudaMemcpyAsync");
+}
+
+void OwnedStream::copy_lines(void* destination, std::int64_t destination_pitch, const void* source,
+                             std::int64_t source_pitch, std::int64_t bytes,
+                             std::int64_t lines) const {
+  const auto is_legal = [&](std::int64_t pitch) { return pitch >= bytes && pitch <= INT32_MAX; };
+  if (destination_pitch == bytes && source_pitch == bytes) {
+    copy_bytes(destination, source, bytes * lines);
+  } else if (is_legal(destination_pitch) && is_legal(source_pitch)) {
+    check(cudaMemcpy2DAsync(destination, static_cast<std::size_t>(destination_pitch), source,
+                            static_cast<std::size_t>(source_pitch), static_cast<std::size_t>(bytes),
+                            static_cast<std::size_t>(lines), cudaMemcpyDefault, stream_),
+          "cudaMemcpy2DAsync");
+  } else {
+    for (std::int64_t line = 0; line < lines; ++line) {
+      copy_bytes(static_cast<std::byte*>(destination) + line * destination_pitch,
+                 static_cast<const std::byte*>(source) + line * source_pitch, bytes);
+    }
+  }
+}
+
+Event::Event() {
+  check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+}
+
+Event::~Event() {
+  const DeviceScope scope(device_, std::nothrow);
+  ignore(cudaEventDestroy(event_));
+}
+
+DeviceBuffer::DeviceBuffer(const DeviceAllocator& allocator, std::int64_t bytes,
+                           const OwnedStream& stream)
+    : allocator_(allocator), bytes_(bytes), stream_(stream) {
+  const auto size = static_cast<std::size_t>(bytes);
+  if (allocator.resource != nullptr) {
+    allocate_from_resource();
+  } else if (const cudaError_t status = allocator.stream_ordered
+                                            ? cudaMallocAsync(&data_, size, stream.get())
+                                            : cudaMalloc(&data_, size);
+             status != cudaSuccess) {
+    const char* call = allocator.stream_ordered ? "cudaMallocAsync" : "cudaMalloc";
+    require_live_context(stream.get(), call);
+    throw_cuda_error(status, {.name = call, .requested_bytes = bytes});
+  }
+  allocator.counter->add(bytes);
+  try {
+    if (reinterpret_cast<std::uintptr_t>(data_) % device_alignment != 0) {
+      throw InvalidArgument("Execution::device_resource returned memory that is not aligned to " +
+                            std::to_string(device_alignment) + " bytes");
+    }
+    stream.wait();
+  } catch (...) {
+    release();
+    throw;
+  }
+}
+
+void DeviceBuffer::allocate_from_resource() {
+  constexpr const char* call = "DeviceMemoryResource::allocate";
+  try {
+    data_ = allocator_.resource->allocate(static_cast<std::size_t>(bytes_), stream_.get());
+    if (data_ == nullptr) throw std::bad_alloc();
+  } catch (const std::exception& cause) {
+    require_live_context(stream_.get(), call);
+    // Whatever it says of which memory ran out, this allocator's is the GPU's.
+    const ErrorKind kind =
+        is_out_of_memory(cause) ? ErrorKind::device_out_of_memory : classify_error(cause.what());
+    if (kind != ErrorKind::device_out_of_memory && kind != ErrorKind::device_fault &&
+        kind != ErrorKind::device_unavailable) {
+      throw;
+    }
+    throw_device_error(kind, cause.what(), {.name = call, .requested_bytes = bytes_});
+  }
+}
+
+void DeviceBuffer::release() noexcept {
+  const DeviceScope scope(device_, std::nothrow);
+  if (allocator_.resource != nullptr) {
+    allocator_.resource->deallocate(data_, static_cast<std::size_t>(bytes_), stream_.get());
+  } else {
+    ignore(allocator_.stream_ordered ? cudaFreeAsync(data_, stream_.get()) : cudaFree(data_));
+  }
+  stream_.drain();  // Only then does a pool give the memory back, for the next plan to see.
+  allocator_.counter->remove(bytes_);
+}
+
+TransferBuffer::TransferBuffer(HostMemory& memory, std::int64_t bytes)
+    : counter_(memory.counter()), bytes_(bytes) {
+  const cudaError_t status =
+      cudaHostAlloc(&pinned_, static_cast<std::size_t>(bytes), cudaHostAllocDefault);
+  if (status == cudaSuccess) {
+    counter_.add(bytes);
+    return;
+  }
+  // Its "out of memory" is the code of a full GPU, but says nothing about the GPU.
+  pinned_ = nullptr;
+  if (classify_cuda_code(status) == ErrorKind::device_fault) check(status, "cudaHostAlloc");
+  ignore(status);
+  pageable_ = HostArray<std::byte>(memory, bytes);
+}
+
+TransferBuffer::~TransferBuffer() {
+  if (pinned_ == nullptr) return;
+  const DeviceScope scope(device_, std::nothrow);
+  ignore(cudaFreeHost(pinned_));
+  counter_.remove(bytes_);
+}
+
+int device_holding(const void* pointer, const char* what) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
+  if (attributes.type == cudaMemoryTypeUnregistered) {
+    throw InvalidArgument(std::string(what) +
+                          " are said to be in GPU memory, but are not; pass them as host memory");
+  }
+  return attributes.device;
+}
+
+void require_on_device(const void* pointer, int device, const char* what) {
+  if (const int holder = device_holding(pointer, what); holder != device) {
+    throw InvalidArgument(std::string(what) + " are on GPU " + std::to_string(holder) +
+                          ", but the work is on GPU " + std::to_string(device) +
+                          "; use device cuda:" + std::to_string(holder));
+  }
+}
+
+}  // namespace tilemeans::detail

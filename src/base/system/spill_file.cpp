@@ -1,0 +1,55 @@
+#include "src/base/system/spill_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <string>
+
+namespace tilemeans::detail {
+
+std::filesystem::path default_spill_directory() {
+  const char* chosen = ::secure_getenv("TMPDIR");
+  if (chosen != nullptr && *chosen != '\0') return chosen;
+  // Minimal containers often lack /var/tmp, or mount only /tmp writable.
+  return ::access("/var/tmp", W_OK | X_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+SpillFile::SpillFile(const std::filesystem::path& directory, Temporary kind)
+    : directory_(directory.empty() ? default_spill_directory() : directory) {
+  if (kind == Temporary::unnamed) {
+    file_ = Descriptor(::open(directory_.c_str(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600));
+    if (file_) return;
+  }
+  std::string name = directory_ / ".tilemeans-spill-XXXXXX";
+  file_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));
+  if (!file_) {
+    const int error = errno;
+    throw_io_error("cannot create a temporary file in '" + directory_.string() + "'", "open", error,
+                   "choose another spill directory");
+  }
+  ::unlink(name.c_str());
+}
+
+void SpillFile::write(std::int64_t offset, std::int64_t bytes, const void* data) {
+  if (const int error = file_.write_at(offset, bytes, data); error != 0) {
+    throw_io_error("cannot grow a temporary file in '" + directory_.string() + "' to " +
+                       std::to_string(offset + bytes) + " bytes",
+                   "write", error,
+                   is_out_of_space(error)
+                       ? "free some space, choose another spill directory or allow more host memory"
+                       : "choose another spill directory");
+  }
+}
+
+void SpillFile::read(std::int64_t offset, std::int64_t bytes, void* data) const {
+  if (const int error = file_.read_at(offset, bytes, data); error != 0) {
+    throw_io_error("cannot read back " + std::to_string(bytes) + " bytes at " +
+                       std::to_string(offset) + " of a temporary file in '" + directory_.string() +
+                       "'",
+                   "read", error);
+  }
+}
+
+}  // namespace tilemeans::detail

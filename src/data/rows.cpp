@@ -1,0 +1,167 @@
+#include "src/data/rows.hpp"
+
+#include <bit>
+#include <string>
+#include <utility>
+
+#include <tilemeans/error.hpp>
+
+#include "kernels/common/unit_length.hpp"
+#include "src/base/float_modes.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+template <class Stored>
+auto widen(Stored value) {
+  if constexpr (std::is_same_v<Stored, Float16>) {
+    const std::uint32_t sign = std::uint32_t{value.bits & 0x8000U} << 16;
+    const std::uint32_t rest = std::uint32_t{value.bits & 0x7fffU} << 13;
+    if (rest >= 0x0f800000) return std::bit_cast<float>(sign | rest | 0x7f800000);
+    return std::bit_cast<float>(sign | rest) * 0x1p112F;  // Rebiases, subnormals too.
+  } else if constexpr (std::is_same_v<Stored, double>) {
+    return value;
+  } else {
+    return static_cast<float>(value);
+  }
+}
+
+/// Writes rows of a host view in the compute type. `out` may be the view's own plain data.
+template <class Stored>
+void convert_as(const AnyView& view, std::int64_t first, std::int64_t count, Scaling scaling,
+                void* out) {
+  using Row = decltype(widen(Stored{}));
+  const std::int64_t features = view.features;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Stored* from = static_cast<const Stored*>(view.data) + (first + i) * view.row_stride;
+    Row* to = static_cast<Row*>(out) + i * features;
+    for (std::int64_t f = 0; f < features; ++f) to[f] = widen(from[f * view.feature_stride]);
+    if (scaling.to_unit_length) scale_to_unit_length<Row>(to, features);
+    if (!scaling.standardizes()) continue;
+    for (std::int64_t f = 0; f < features; ++f) {
+      to[f] = standardized<Row>(to[f], scaling.means[f], scaling.scales[f]);
+    }
+  }
+}
+
+void convert(const AnyView& view, std::int64_t first, std::int64_t count, Scaling scaling,
+             void* out) {
+  switch (view.type) {
+    case DataType::float32: return convert_as<float>(view, first, count, scaling, out);
+    case DataType::float64: return convert_as<double>(view, first, count, scaling, out);
+    case DataType::float16: return convert_as<Float16>(view, first, count, scaling, out);
+    case DataType::int8: return convert_as<std::int8_t>(view, first, count, scaling, out);
+    case DataType::uint8: return convert_as<std::uint8_t>(view, first, count, scaling, out);
+  }
+}
+
+std::int64_t aligned(std::int64_t bytes) { return round_up<std::int64_t>(bytes, 8); }
+
+}  // namespace
+
+std::int64_t size_of(DataType type) {
+  switch (type) {
+    case DataType::float64: return 8;
+    case DataType::float32: return 4;
+    case DataType::float16: return 2;
+    default: return 1;
+  }
+}
+
+void check_shape(std::int64_t rows, std::int64_t features) {
+  if (rows < 0 || rows > most_rows) {
+    throw InvalidArgument("the input has " + std::to_string(rows) + " rows; the limit is 2^40");
+  }
+  if (features < 1 || features > most_features) {
+    throw InvalidArgument("the input has " + std::to_string(features) +
+                          " features; it needs 1 to " + std::to_string(most_features));
+  }
+}
+
+Rows::Rows(const Input& input, DeviceRowReader device_reader)
+    : view_(InputAccess::view(input)),
+      source_(InputAccess::source(input)),
+      weights_(InputAccess::weights(input)),
+      device_reader_(std::move(device_reader)),
+      count_(input.rows()),
+      features_(input.features()),
+      stored_type_(input.data_type()),
+      source_has_weights_(source_ != nullptr && weights_.empty() && source_->has_weights()) {
+  check_shape(count_, features_);
+  if (source_ == nullptr && view_.data == nullptr && count_ > 0) {
+    throw InvalidArgument("the input has " + std::to_string(count_) + " rows but a null pointer");
+  }
+  if (!weights_.empty() && std::ssize(weights_) != count_) {
+    throw InvalidArgument("there are " + std::to_string(weights_.size()) + " weights for " +
+                          std::to_string(count_) + " rows");
+  }
+  if (on_device() && !device_reader_) throw InvalidArgument("this input must be in host memory");
+}
+
+bool Rows::plain_view() const {
+  return source_ == nullptr && stored_type_ == type() && !scaling_.active() &&
+         (view_.feature_stride == 1 || features_ == 1) &&
+         (view_.row_stride == features_ || count_ <= 1);
+}
+
+bool Rows::in_place() const { return plain_view() && !on_device(); }
+
+bool Rows::needs_staging() const {
+  if (source_ == nullptr && !on_device()) return false;
+  return stored_type_ != type() || (source_ != nullptr && source_->column_major());
+}
+
+std::int64_t Rows::scratch_bytes_per_row() const {
+  if (in_place()) return 0;
+  return aligned(row_bytes()) + (needs_staging() ? aligned(features_ * size_of(stored_type_)) : 0) +
+         (source_has_weights_ ? 8 : 0);
+}
+
+RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) const {
+  RowBlock block{.first = first, .count = count};
+  block.weights = read_weights(first, count, reinterpret_cast<double*>(scratch));
+  if (in_place()) {
+    block.values = static_cast<const std::byte*>(view_.data) + first * row_bytes();
+    return block;
+  }
+  std::byte* const values = scratch + (source_has_weights_ ? 8 * count : 0);
+  block.values = values;
+  if (source_ == nullptr && !on_device()) {
+    convert(view_, first, count, scaling_, values);
+    return block;
+  }
+
+  std::byte* const staging = needs_staging() ? values + count * aligned(row_bytes()) : values;
+  AnyView staged{staging, stored_type_, count, features_, features_, 1};
+  {
+    const std::scoped_lock lock(reading_);
+    const DefaultFloatModes restored_after_the_callers_code;
+    if (source_ == nullptr) {
+      device_reader_(view_, first, count, staging);
+    } else {
+      source_->read(first, count, staging);
+      if (source_->column_major()) {
+        staged.row_stride = 1;
+        staged.feature_stride = count;
+      }
+    }
+  }
+  if (staging != values || scaling_.active()) convert(staged, 0, count, scaling_, values);
+  return block;
+}
+
+const double* Rows::read_weights(std::int64_t first, std::int64_t count, double* scratch) const {
+  if (!source_has_weights_) return weights_.empty() ? nullptr : weights_.data() + first;
+  const std::scoped_lock lock(reading_);
+  source_->read_weights(first, {scratch, static_cast<std::size_t>(count)});
+  return scratch;
+}
+
+void Rows::copy_row(std::int64_t row, std::byte* scratch, double* out) const {
+  const RowBlock block = read(row, 1, scratch);
+  with_compute_type(type(), [&]<class Row>(Row) {
+    std::copy_n(static_cast<const Row*>(block.values), features_, out);
+  });
+}
+
+}  // namespace tilemeans::detail

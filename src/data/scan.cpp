@@ -1,0 +1,193 @@
+#include "src/data/scan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include <tilemeans/error.hpp>
+
+#include "kernels/cpu/row_kernels.hpp"
+#include "src/base/exact_sum.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+std::string to_text(double value) {
+  if (std::isnan(value)) return "NaN";
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+/// Narrow rows are surveyed several at a time, to fill the vectors.
+std::int64_t survey_width(std::int64_t features) {
+  return features < 64 ? 16 * features : features;
+}
+
+/// The least set bit and the largest magnitude among some values.
+struct Spread {
+  double smallest_bit = infinity;
+  double largest = 0;
+
+  void merge(const Spread& other) {
+    smallest_bit = std::min(smallest_bit, other.smallest_bit);
+    largest = std::max(largest, other.largest);
+  }
+  void merge(Team& team) {
+    smallest_bit = -team.maximum(-smallest_bit);
+    largest = team.maximum(largest);
+  }
+  BitRange bits() const {
+    if (largest == 0) return {0, 1};
+    return {std::ilogb(smallest_bit), std::ilogb(largest) + 1};
+  }
+};
+
+/// A worker's findings; its column minimums and maximums follow it in memory.
+struct Findings {
+  Spread values;
+  Spread weights;
+};
+
+Spread survey_weights(const RowBlock& block) {
+  double low = infinity;
+  double high = 0;
+  const ValueSurvey survey =
+      row_kernels(DataType::float64).survey(block.weights, block.count, 1, &low, &high);
+  for (std::int64_t i = 0; (!survey.finite || low < 0) && i < block.count; ++i) {
+    if (block.weights[i] >= 0 && block.weights[i] < infinity) continue;
+    throw BadInput("the weight of row " + std::to_string(block.first + i) +
+                   " (counted from 0) is " + to_text(block.weights[i]) +
+                   "; weights must be finite and not negative");
+  }
+  return {survey.smallest_bit, high};
+}
+
+template <class Row>
+Findings survey_rows(const HostPassContext& context, std::span<const std::string> columns,
+                     RowFacts& facts) {
+  const std::int64_t features = context.rows.features();
+  const std::int64_t width = survey_width(features);
+  const auto survey = row_kernels(context.rows.type()).survey;
+  const auto minimum_of = [](std::byte* state) {
+    return reinterpret_cast<Row*>(state + sizeof(Findings));
+  };
+
+  const HostPass pass(context, scan_state_bytes(features));
+  for (int worker = 0; worker < pass.workers(); ++worker) {
+    new (pass.state(worker)) Findings;
+    std::fill_n(minimum_of(pass.state(worker)), width, infinity);
+    std::fill_n(minimum_of(pass.state(worker)) + width, width, -infinity);
+  }
+  pass.run([&](RowBlock block, std::byte* state) {
+    block.first += context.rows.first();  // Messages count the rows of all ranks.
+    Findings& found = *reinterpret_cast<Findings*>(state);
+    Row* const low = minimum_of(state);
+    const Row* values = static_cast<const Row*>(block.values);
+    const std::int64_t whole = block.count * features / width;
+    const std::int64_t rest = block.count * features % width;
+    const ValueSurvey most = survey(values, whole, width, low, low + width);
+    const ValueSurvey last = survey(values + whole * width, 1, rest, low, low + width);
+    const double largest = std::max(-*std::min_element(low, low + width),
+                                    *std::max_element(low + width, low + 2 * width));
+    found.values.merge({std::min(most.smallest_bit, last.smallest_bit), largest});
+    if (const double safe = largest_safe_value(features);
+        !most.finite || !last.finite || largest > safe) {
+      check_values(block, context.rows.type(), features, safe, "row", columns);
+    }
+    if (context.rows.scaling().to_unit_length)
+      check_directions(block, context.rows.type(), features, "row");
+    if (block.weights != nullptr) found.weights.merge(survey_weights(block));
+  });
+
+  Findings all;
+  facts.minimum.assign(features, infinity);
+  facts.maximum.assign(features, -infinity);
+  for (int worker = 0; worker < pass.workers(); ++worker) {
+    const Findings& found = *reinterpret_cast<Findings*>(pass.state(worker));
+    all.values.merge(found.values);
+    all.weights.merge(found.weights);
+    const Row* low = minimum_of(pass.state(worker));
+    for (std::int64_t i = 0; i < width; ++i) {
+      const std::int64_t f = i % features;
+      facts.minimum[f] = std::min<double>(facts.minimum[f], low[i]);
+      facts.maximum[f] = std::max<double>(facts.maximum[f], low[width + i]);
+    }
+  }
+  all.values.merge(context.team);
+  all.weights.merge(context.team);
+  context.team.take_minimums(facts.minimum);
+  context.team.take_maximums(facts.maximum);
+  return all;
+}
+
+}  // namespace
+
+std::int64_t scan_state_bytes(std::int64_t features) {
+  return std::int64_t{sizeof(Findings)} + 16 * survey_width(features);
+}
+
+double largest_safe_value(std::int64_t features, double largest_weight) {
+  return std::sqrt(0x1p1002 / static_cast<double>(features) / std::max(1.0, largest_weight));
+}
+
+void check_values(const RowBlock& block, DataType type, std::int64_t features, double largest,
+                  std::string_view noun, std::span<const std::string> columns) {
+  with_compute_type(type, [&]<class Row>(Row) {
+    const Row* values = static_cast<const Row*>(block.values);
+    const Row* end = values + block.count * features;
+    const Row* bad = std::find_if(values, end, [&](Row x) { return !(std::abs(x) <= largest); });
+    if (bad == end) return;
+    const std::int64_t column = (bad - values) % features;
+    std::string message = std::string(noun) + " " +
+                          std::to_string(block.first + (bad - values) / features) + ", column " +
+                          std::to_string(column);
+    if (!columns.empty()) message += " '" + columns[column] + "'";
+    message += " (counted from 0) is " + to_text(*bad);
+    throw BadInput(message + (std::isfinite(*bad)
+                                  ? ", whose squared distances would overflow; scale the data down"
+                                  : "; every value must be finite, so drop or fill it"));
+  });
+}
+
+void check_directions(const RowBlock& block, DataType type, std::int64_t features,
+                      std::string_view noun) {
+  with_compute_type(type, [&]<class Row>(Row) {
+    const Row* row = static_cast<const Row*>(block.values);
+    for (std::int64_t i = 0; i < block.count; ++i, row += features) {
+      if (std::any_of(row, row + features, [](Row x) { return x != 0; })) continue;
+      throw BadInput(std::string(noun) + " " + std::to_string(block.first + i) +
+                     " (counted from 0) is all zeros, so it has no direction for the cosine "
+                     "metric; drop it, or use the Euclidean metric");
+    }
+  });
+}
+
+RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> columns) {
+  const Rows& rows = context.rows;
+  RowFacts facts;
+  const Findings found = with_compute_type(
+      rows.type(), [&]<class Row>(Row) { return survey_rows<Row>(context, columns, facts); });
+
+  const BitRange values = found.values.bits();
+  const BitRange weights = found.weights.bits();
+  facts.unweighted_values = limb_format(values, rows.total());
+  facts.sums = {rows.features(), facts.unweighted_values, limb_format(weights, rows.total())};
+  if (context.team.any(rows.weighted())) {
+    if (!rows.weighted() && rows.count() > 0)
+      throw InvalidArgument("other ranks' rows have weights, but this rank's have none");
+    facts.largest_weight = found.weights.largest;
+    facts.sums.values = limb_format(
+        {values.lowest + weights.lowest, values.highest + weights.highest}, rows.total());
+    if (found.values.largest > largest_safe_value(rows.features(), facts.largest_weight)) {
+      throw BadInput("weights up to " + to_text(facts.largest_weight) + " on values up to " +
+                     to_text(found.values.largest) + " would overflow; scale either down");
+    }
+  }
+  return facts;
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,120 @@
+#include "src/runtime/call.hpp"
+
+#include <algorithm>
+
+#include "src/backend/cuda/gpu.hpp"
+#include "src/base/system/limits.hpp"
+
+namespace tilemeans::detail {
+
+void check_execution(const Execution& execution) {
+  const auto check = [](const char* name, std::int64_t value) {
+    if (value >= 0) return;
+    throw InvalidArgument(std::string(name) + " is " + std::to_string(value) +
+                          "; it must be positive, or 0 for the default");
+  };
+  check("threads", execution.threads);
+  check("host_memory", execution.host_memory);
+  check("device_memory", execution.device_memory);
+}
+
+Rows open_rows(const Input& input) { return Rows(input, read_device_rows); }
+
+int thread_count(const Execution& execution) {
+  return execution.threads > 0 ? std::min(execution.threads, 4096) : usable_threads();
+}
+
+std::int64_t host_budget(const Execution& execution) {
+  // The share left over is for stacks, libraries and whatever the caller does meanwhile.
+  return execution.host_memory > 0 ? execution.host_memory : available_host_memory() / 8 * 7;
+}
+
+Call::Call(const Input& input, const Execution& how, const Tuning& overrides,
+           std::span<Callback* const> callbacks, Team* ranks)
+    : execution(how),
+      tuning(overrides),
+      team(ranks != nullptr ? *ranks : alone),
+      rows(open_rows(input)),
+      memory(how.host_resource),
+      pool(thread_count(how)),
+      watcher(how, memory.counter(), device_bytes),
+      callbacks_(callbacks),
+      host_budget_(detail::host_budget(how)) {
+  check_execution(how);
+  const Team::Share share = team.share(rows.count());
+  check_shape(share.total, rows.features());
+  rows.set_share(share.first, share.total);
+}
+
+std::int64_t Call::host_budget() const {
+  const std::int64_t lowered = watcher.host_budget();
+  return lowered > 0 ? std::min(lowered, host_budget_) : host_budget_;
+}
+
+HostPassContext Call::host_pass(const Rows& over) {
+  rows_per_pass_ = over.count();
+  begin_pass_over_rows(Phase::scanning);
+  return {
+      over, memory, pool, team, host_budget() - memory.counter().held(), [this](std::int64_t done) {
+        tick(done);
+        if (watcher.pause_requested()) watcher.wait_while_paused();
+      }};
+}
+
+void Call::begin_pass(Phase phase, double done, double total, double pass_worth) {
+  if (progress_is_held_) return tick(0);
+  const bool new_phase = phase != progress_.phase || last_told_ == Clock::time_point{};
+  progress_ = {phase, progress_.restart, done, total};
+  pass_worth_ = pass_worth;
+  rows_done_ = 0;
+  if (new_phase) tell_progress();
+  tick(0);
+}
+
+void Call::begin_pass_over_rows(Phase phase) {
+  const auto count = static_cast<double>(rows_per_pass_);
+  begin_pass(phase, 0, count, count);
+}
+
+void Call::tick(std::int64_t rows_done) {
+  if (rows_done > 0) rows_done_ += rows_done;
+  if ((!callbacks_.empty() || tuning.heartbeat) && std::this_thread::get_id() == calling_thread_ &&
+      Clock::now() - last_told_ >= std::chrono::milliseconds(100)) {
+    tell_progress();
+  }
+  watcher.throw_if_cancelled();
+}
+
+void Call::tell_progress() {
+  last_told_ = Clock::now();
+  if (tuning.heartbeat) run_callers_code(tuning.heartbeat);
+  Progress now = progress_;
+  const auto count = static_cast<double>(std::max<std::int64_t>(rows_per_pass_, 1));
+  now.done += pass_worth_ * std::min(1.0, static_cast<double>(rows_done_) / count);
+  for_each_callback([&](Callback& callback) { callback.on_progress(now); });
+}
+
+void Call::warn(const std::string& message) {
+  if (std::ranges::find(report_.warnings, message) == report_.warnings.end()) {
+    report_.warnings.push_back(message);
+    for_each_callback([&](Callback& callback) { callback.on_warning(message); });
+  }
+}
+
+void Call::record(const Fallback& fallback) {
+  report_.fallbacks.push_back(fallback);
+  for_each_callback([&](Callback& callback) { callback.on_fallback(fallback); });
+}
+
+double Call::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - start_).count();
+}
+
+Report& Call::report() {
+  report_.peak_host_bytes = memory.counter().peak();
+  report_.peak_device_bytes = device_bytes.peak();
+  report_.seconds.total = seconds();
+  return report_;
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,25 @@
+#include <tilemeans/devices.hpp>
+
+#include <unistd.h>
+
+#include "kernels/cpu/row_kernels.hpp"
+#include "src/backend/cuda/gpu.hpp"
+#include "src/base/system/limits.hpp"
+
+namespace tilemeans {
+
+std::vector<DeviceInfo> devices() {
+  const int threads = detail::usable_threads();
+  std::vector<DeviceInfo> all = detail::describe_gpus();
+  all.insert(all.begin(),
+             {.device = Device::cpu(),
+              .name = std::to_string(threads) + (threads == 1 ? " thread, " : " threads, ") +
+                      detail::simd_target_name(),
+              .total_bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
+              .free_bytes = detail::available_host_memory()});
+  return all;
+}
+
+const char* version() noexcept { return TILEMEANS_VERSION; }
+
+}  // namespace tilemeans

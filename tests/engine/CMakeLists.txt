@@ -1,1 +1,0 @@
-tilemeans_add_tests(engine)
