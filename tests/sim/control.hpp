@@ -7,6 +7,7 @@
 // so that no fallback can hide it.
 
 #include <cstdint>
+#include <set>
 
 namespace tilemeans::sim {
 
@@ -24,6 +25,8 @@ struct Machine {
   int compute_capability = 90;
   int multiprocessors = 4;
   int l2_bytes = 4 << 20;
+  int single_to_double_ratio = 2;
+  double seconds_per_launch = 0;  ///< A device's clock, which events read, moves by this alone.
   bool memory_pools = true;
   ThreadOrder thread_order = ThreadOrder::alternating;
   StreamOrder stream_order = StreamOrder::lazy;
@@ -35,6 +38,7 @@ struct Machine {
   std::int64_t neighbour_at_launch = 0;
   std::int64_t neighbour_at_allocation = 0;
   std::int64_t neighbour_leaves_at_launch = 0;
+  std::int64_t fail_launch = 0;  ///< Refused as out of memory, which leaves the device usable.
   bool refuse_pinned_memory = false;
 
   /// Out of memory in disguise: how many of the first attempts fail.
@@ -45,6 +49,7 @@ struct Machine {
   int module_load_error = 2;      ///< 209 stands for a card that no code was built for.
 
   int driver_error = 0;  ///< What every call returns: 35 for no driver, 100 for no device.
+  bool driver_symbols_missing = false;  ///< No driver entry point is found.
   bool cublas_missing = false;
   std::int64_t fail_gemm = 0;  ///< The Nth product returns CUBLAS_STATUS_EXECUTION_FAILED.
   bool wrong_gemm = false;     ///< cuBLAS gives wrong numbers, for the probes to find.
@@ -54,17 +59,28 @@ struct Machine {
   int fault_error = 700;  ///< cudaErrorIllegalAddress.
 };
 
+/// The ledger: what a card would pay for. What kernels do is counted when they run.
 struct Counters {
-  std::int64_t launches = 0;
+  std::int64_t launches = 0;  ///< With the one that `fail_launch` refuses.
+  std::int64_t blocks = 0;
+  std::int64_t idle_blocks = 0;  ///< Those that called `note_idle_block`.
+  /// As told to `count_pairs`. A matrix product adds its own to `half_pairs`.
+  std::int64_t half_pairs = 0;
+  std::int64_t single_pairs = 0;
+  std::int64_t double_pairs = 0;
+  std::int64_t canonical_pairs = 0;
   std::int64_t gemms = 0;
   std::int64_t mma_instructions = 0;
   std::int64_t ldmatrix_bank_conflicts = 0;
   std::int64_t allocations = 0;  ///< Of device memory, failed ones included.
   std::int64_t pinned_allocations = 0;
+  /// Copies, and for each launch the pages of pinned memory that it only reads, or writes.
   std::int64_t bytes_to_device = 0;
   std::int64_t bytes_to_host = 0;
-  std::int64_t synchronisations = 0;         ///< With a stream or an event.
-  std::int64_t device_synchronisations = 0;  ///< Calls to cudaDeviceSynchronize.
+  /// With a stream or an event, polls of unfinished work, and downloads into pageable memory.
+  std::int64_t synchronisations = 0;
+  std::int64_t device_synchronisations = 0;  ///< cudaDeviceSynchronize and `synchronising_frees`.
+  std::int64_t synchronising_frees = 0;      ///< cudaFree, cudaFreeHost and cublasDestroy.
   std::int64_t default_stream_uses = 0;
   std::int64_t contexts = 0;
   std::int64_t rejected_calls = 0;  ///< For bad arguments; each is also explained on stderr.
@@ -75,9 +91,9 @@ struct Counters {
   std::int64_t live_objects = 0;
 };
 
-/// Starts afresh on `machine`, dropping all that is still allocated or queued. Until the first call
-/// the machine is the default one, changed by SIM_DEVICE_MEMORY, SIM_FAIL_ALLOCATION and
-/// SIM_FAULT_AT_LAUNCH.
+/// Starts afresh on `machine`, dropping all that is still allocated or queued. Its cards have new
+/// UUIDs. Until the first call the machine is the default one, changed by SIM_DEVICE_MEMORY,
+/// SIM_FAIL_ALLOCATION and SIM_FAULT_AT_LAUNCH.
 void reset(const Machine& machine = {});
 
 /// Changes the machine under a running program, keeping its memory and the counters.
@@ -85,5 +101,9 @@ void change(const Machine& machine);
 
 Machine machine();
 Counters counters();
+
+/// The kernels launched on any device since `reset` or `forget_launched_kernels`.
+std::set<const void*> launched_kernels();
+void forget_launched_kernels();
 
 }  // namespace tilemeans::sim

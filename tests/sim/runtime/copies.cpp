@@ -36,22 +36,26 @@ cudaError_t queue_copy(void* to, std::size_t to_pitch, const void* from, std::si
   const auto queue = queue_of(stream);
   if (!queue) return cudaErrorInvalidResourceHandle;
   if (width == 0 || height == 0) return cudaSuccess;
-  const bool to_device = place_of(to, (height - 1) * to_pitch + width) == Place::device;
+  const Place target = place_of(to, (height - 1) * to_pitch + width);
   const Place source = place_of(from, (height - 1) * from_pitch + width);
-  const auto direction = (source == Place::device ? 2 : 0) + (to_device ? 1 : 0);
+  const auto direction = (source == Place::device ? 2 : 0) + (target == Place::device ? 1 : 0);
   if (kind != cudaMemcpyDefault && kind != direction) violation("a copy names the wrong direction");
 
   const auto bytes = static_cast<std::int64_t>(width * height);
   if (direction == cudaMemcpyHostToDevice) state().counters.bytes_to_device += bytes;
   if (direction == cudaMemcpyDeviceToHost) state().counters.bytes_to_host += bytes;
+  // A card makes the host wait for this, but does not promise to, so the copy is still only queued.
+  if (source == Place::device && target == Place::pageable) ++state().counters.synchronisations;
+  const auto copy = [=](const void* lines, std::size_t pitch) {
+    copy_lines(to, to_pitch, lines, pitch, width, height);
+    if (direction == cudaMemcpyHostToDevice && height == 1) watch_pinned_addresses(to, width);
+  };
   if (source == Place::pageable) {
     std::vector<char> staged(width * height);
     copy_lines(staged.data(), width, from, from_pitch, width, height);
-    enqueue(*queue, [=, lines = std::move(staged)] {
-      copy_lines(to, to_pitch, lines.data(), width, width, height);
-    });
+    enqueue(*queue, [=, lines = std::move(staged)] { copy(lines.data(), width); });
   } else {
-    enqueue(*queue, [=] { copy_lines(to, to_pitch, from, from_pitch, width, height); });
+    enqueue(*queue, [=] { copy(from, from_pitch); });
   }
   return cudaSuccess;
 }
@@ -75,8 +79,12 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
-  const cudaError_t status = cudaMemcpyAsync(to, from, bytes, kind, nullptr);
-  return status != cudaSuccess ? status : cudaStreamSynchronize(nullptr);
+  return call(Needs::context, [&] {
+    const std::int64_t waits = state().counters.synchronisations;
+    const cudaError_t status = queue_copy(to, 0, from, 0, bytes, 1, kind, nullptr);
+    state().counters.synchronisations = waits;  // Whatever the memory, it is one wait.
+    return status != cudaSuccess ? status : cudaStreamSynchronize(nullptr);
+  });
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {

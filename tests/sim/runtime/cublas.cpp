@@ -110,6 +110,7 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
 
 cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
   return with_handle(handle, [&](cudaStream_t& /*stream*/) {
+    finish_before_free(current_device());
     state().cublas_handles.erase(serial(handle));
     --state().counters.live_objects;
     return CUBLAS_STATUS_SUCCESS;
@@ -165,9 +166,15 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
     const float sign = state().machine.wrong_gemm ? -1 : 1;
     const Output output{static_cast<float*>(c), static_cast<std::size_t>(ldc),
                         sign * *static_cast<const float*>(alpha), *static_cast<const float*>(beta)};
-    const auto work = [=] { multiply(left, right, output); };
-    return launch_algorithm(stream, work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
-                                                         : CUBLAS_STATUS_EXECUTION_FAILED;
+    const auto work = [=] {
+      multiply(left, right, output);
+      count_pairs(Precision::half, std::int64_t{m} * n);
+    };
+    switch (launch_algorithm(stream, work)) {
+      case cudaSuccess: return CUBLAS_STATUS_SUCCESS;
+      case cudaErrorMemoryAllocation: return CUBLAS_STATUS_ALLOC_FAILED;
+      default: return CUBLAS_STATUS_EXECUTION_FAILED;
+    }
   });
 }
 

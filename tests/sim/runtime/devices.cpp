@@ -1,5 +1,7 @@
 // What the runtime says about itself and its devices.
 
+#include <array>
+#include <bit>
 #include <cstdio>
 
 #include "tests/sim/runtime/state.hpp"
@@ -37,6 +39,7 @@ int attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrL2CacheSize: return settings.l2_bytes;
     case cudaDevAttrComputeCapabilityMajor: return settings.compute_capability / 10;
     case cudaDevAttrComputeCapabilityMinor: return settings.compute_capability % 10;
+    case cudaDevAttrSingleToDoublePrecisionPerfRatio: return settings.single_to_double_ratio;
     case cudaDevAttrMaxSharedMemoryPerBlockOptin: return shared_memory_limit();
     case cudaDevAttrMemoryPoolsSupported: return settings.memory_pools ? 1 : 0;
     case cudaDevAttrIntegrated:
@@ -92,14 +95,16 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return ask_device(device, [&] {
-    *properties = {"Simulated GPU",
-                   static_cast<std::size_t>(state().machine.memory_bytes),
-                   static_cast<std::size_t>(shared_memory_limit()),
-                   attribute_value(cudaDevAttrComputeCapabilityMajor),
-                   attribute_value(cudaDevAttrComputeCapabilityMinor),
-                   attribute_value(cudaDevAttrMultiProcessorCount),
-                   attribute_value(cudaDevAttrL2CacheSize),
-                   attribute_value(cudaDevAttrIntegrated)};
+    *properties = {
+        "Simulated GPU",
+        std::bit_cast<cudaUUID_t>(std::array<std::int64_t, 2>{state().resets + 1, device}),
+        static_cast<std::size_t>(state().machine.memory_bytes),
+        static_cast<std::size_t>(shared_memory_limit()),
+        attribute_value(cudaDevAttrComputeCapabilityMajor),
+        attribute_value(cudaDevAttrComputeCapabilityMinor),
+        attribute_value(cudaDevAttrMultiProcessorCount),
+        attribute_value(cudaDevAttrL2CacheSize),
+        attribute_value(cudaDevAttrIntegrated)};
     return cudaSuccess;
   });
 }

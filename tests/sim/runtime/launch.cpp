@@ -41,12 +41,16 @@ cudaError_t launch_algorithm(cudaStream_t stream, std::function<void()> work) {
     State& all = state();
     const std::int64_t ordinal = ++all.counters.launches;
     move_neighbour(ordinal, 0);
+    if (ordinal == all.machine.fail_launch) return cudaErrorMemoryAllocation;
     if (ordinal == all.machine.fault_at_launch) {
       work = [&all, device = queue->device] {
         all.devices[device].fault = static_cast<cudaError_t>(all.machine.fault_error);
       };
     }
-    enqueue(*queue, std::move(work));
+    enqueue(*queue, [&all, device = queue->device, run = std::move(work)] {
+      count_pinned_traffic(run);
+      all.devices[device].seconds += all.machine.seconds_per_launch;
+    });
     return cudaSuccess;
   });
 }
@@ -60,10 +64,12 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const void* kernel,
     if (config.dynamicSmemBytes > static_cast<std::size_t>(shared_limit)) {
       return reject("more dynamic shared memory than the kernel has opted in to");
     }
-    return launch_algorithm(
+    const cudaError_t status = launch_algorithm(
         config.stream, [config, ordinal = state().counters.launches, body = std::move(thread)] {
           run_grid(config, body, state().machine.thread_order, ordinal);
         });
+    if (status == cudaSuccess) state().launched_kernels.insert(kernel);
+    return status;
   });
 }
 

@@ -1,11 +1,10 @@
-// Device and pinned memory. A device allocation is a mapping of its own between guard pages, which
-// is inaccessible except while queued work runs. ASan guards the slack after its last byte.
+// Device and pinned memory. An allocation is a mapping of its own between guard pages, and ASan
+// guards the slack after its last byte. The device's is inaccessible except while queued work runs.
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "tests/sim/runtime/state.hpp"
@@ -22,7 +21,6 @@ namespace {
 
 constexpr std::size_t alignment = 256;
 
-std::size_t page() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 std::size_t rounded_up(std::size_t bytes, std::size_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
@@ -34,14 +32,14 @@ struct Pages {
 
   Pages(const char* pointer, std::size_t size)
       : start(const_cast<char*>(pointer) - alignment),
-        bytes(rounded_up(alignment + size, page())) {}
+        bytes(rounded_up(alignment + size, page_bytes())) {}
 };
 
-char* map_device_memory(std::size_t bytes) {
-  void* mapping = mmap(nullptr, rounded_up(alignment + bytes, page()) + 2 * page(), PROT_NONE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+char* map_memory(std::size_t bytes) {
+  void* mapping = mmap(nullptr, rounded_up(alignment + bytes, page_bytes()) + 2 * page_bytes(),
+                       PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) violation("the host has no room for the device's memory");
-  char* pointer = static_cast<char*>(mapping) + page() + alignment;
+  char* pointer = static_cast<char*>(mapping) + page_bytes() + alignment;
   const Pages pages(pointer, bytes);
   mprotect(pages.start, pages.bytes, PROT_READ | PROT_WRITE);
   std::memset(pointer, poison_byte, bytes);
@@ -54,7 +52,7 @@ char* map_device_memory(std::size_t bytes) {
 }
 
 /// Keeps the addresses reserved for a while, so that a use after the free finds no new owner.
-void unmap_device_memory(const char* pointer, std::size_t bytes) {
+void unmap_memory(const char* pointer, std::size_t bytes) {
   static std::deque<Pages> quarantine;
   const Pages pages(pointer, bytes);
   if (__asan_unpoison_memory_region != nullptr) {
@@ -64,15 +62,14 @@ void unmap_device_memory(const char* pointer, std::size_t bytes) {
   madvise(pages.start, pages.bytes, MADV_DONTNEED);
   quarantine.push_back(pages);
   if (quarantine.size() > 32) {
-    munmap(quarantine.front().start - page(), quarantine.front().bytes + 2 * page());
+    munmap(quarantine.front().start - page_bytes(), quarantine.front().bytes + 2 * page_bytes());
     quarantine.pop_front();
   }
 }
 
 void discard(const char* pointer) {
   const Allocation allocation = state().allocations.extract(pointer).mapped();
-  if (allocation.kind == MemoryKind::device) unmap_device_memory(pointer, allocation.bytes);
-  if (allocation.kind == MemoryKind::pinned) std::free(const_cast<char*>(pointer));
+  unmap_memory(pointer, allocation.bytes);
 }
 
 void remember(void* pointer, const Allocation& allocation) {
@@ -92,7 +89,7 @@ cudaError_t allocate(void** pointer, std::size_t bytes, int device) {
       bytes > static_cast<std::size_t>(free_bytes(device))) {
     return cudaErrorMemoryAllocation;
   }
-  *pointer = map_device_memory(bytes);
+  *pointer = map_memory(bytes);
   remember(*pointer, {MemoryKind::device, device, bytes});
   state().devices[device].used_bytes += static_cast<std::int64_t>(bytes);
   counts.live_bytes += static_cast<std::int64_t>(bytes);
@@ -118,7 +115,7 @@ cudaError_t release(void* pointer, MemoryKind kind, Queue* queue) {
   if (queue != nullptr) {
     queue->work.emplace_back([start = found->first] { discard(start); });
   } else {
-    finish_device(found->second.device);
+    finish_before_free(found->second.device);
     discard(found->first);
   }
   return device.fault;
@@ -134,11 +131,16 @@ std::map<const char*, Allocation>::iterator allocation_at(const void* pointer) {
   return serial(pointer) - serial(found->first) <= found->second.bytes ? found : allocations.end();
 }
 
+std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
+
+void expose(const char* allocation, std::size_t bytes, bool exposed) {
+  const Pages pages(allocation, bytes);
+  mprotect(pages.start, pages.bytes, exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
 void expose_device_memory(bool exposed) {
   for (const auto& [pointer, allocation] : state().allocations) {
-    if (allocation.kind != MemoryKind::device) continue;
-    const Pages pages(pointer, allocation.bytes);
-    mprotect(pages.start, pages.bytes, exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+    if (allocation.kind == MemoryKind::device) expose(pointer, allocation.bytes, exposed);
   }
 }
 
@@ -209,10 +211,9 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return call(Needs::context, [&] {
     ++state().counters.pinned_allocations;
-    if (state().machine.refuse_pinned_memory || posix_memalign(pointer, alignment, bytes) != 0) {
-      return cudaErrorMemoryAllocation;
-    }
-    std::memset(*pointer, poison_byte, bytes);
+    if (state().machine.refuse_pinned_memory) return cudaErrorMemoryAllocation;
+    *pointer = map_memory(bytes);
+    expose(static_cast<char*>(*pointer), bytes, true);
     remember(*pointer, {MemoryKind::pinned, current_device(), bytes});
     return cudaSuccess;
   });
@@ -227,7 +228,7 @@ cudaError_t cudaFreeHost(void* pointer) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  return call(Needs::driver, [&] {
+  return call(Needs::context, [&] {
     *attributes = {cudaMemoryTypeUnregistered, -2, nullptr, nullptr};
     const auto found = allocation_at(pointer);
     if (found == state().allocations.end()) return cudaSuccess;

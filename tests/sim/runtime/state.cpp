@@ -135,7 +135,7 @@ void reset(const Machine& machine) {
     if (device.default_queue) device.default_queue->work.clear();
   }
   drop_allocations();
-  all = State{.last_handle = all.last_handle};
+  all = State{.last_handle = all.last_handle, .resets = all.resets + 1};
   change(machine);
   started = false;
   forked_after_start = false;
@@ -151,6 +151,27 @@ Machine machine() {
 Counters counters() {
   const auto lock = lock_machine();
   return state().counters;
+}
+
+void count_pairs(Precision precision, std::int64_t pairs) {
+  const auto lock = lock_machine();
+  Counters& counts = state().counters;
+  switch (precision) {
+    case Precision::half: counts.half_pairs += pairs; break;
+    case Precision::single: counts.single_pairs += pairs; break;
+    case Precision::double_: counts.double_pairs += pairs; break;
+    case Precision::canonical: counts.canonical_pairs += pairs; break;
+  }
+}
+
+std::set<const void*> launched_kernels() {
+  const auto lock = lock_machine();
+  return state().launched_kernels;
+}
+
+void forget_launched_kernels() {
+  const auto lock = lock_machine();
+  state().launched_kernels.clear();
 }
 
 }  // namespace tilemeans::sim

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include <sim/hooks.hpp>
@@ -34,7 +35,9 @@ struct Mark {
 
 struct Event {
   int device = 0;
+  bool timed = false;
   Mark mark{};
+  std::shared_ptr<double> seconds{};  ///< The device's clock at `mark`; null until recorded.
 };
 
 enum class MemoryKind : std::uint8_t { device, pinned };
@@ -43,12 +46,14 @@ struct Allocation {
   MemoryKind kind = MemoryKind::device;
   int device = 0;
   std::size_t bytes = 0;
-  bool freed = false;  ///< The caller has let go, but its stream has not got that far.
+  bool freed = false;    ///< The caller has let go, but its stream has not got that far.
+  bool watched = false;  ///< It is pinned, and the device has been given its address.
 };
 
 struct Device {
   bool has_context = false;
   cudaError_t fault = cudaSuccess;
+  double seconds = 0;
   std::int64_t used_bytes = 0;
   std::int64_t neighbour_bytes = 0;
   std::shared_ptr<Queue> default_queue{};
@@ -58,10 +63,12 @@ struct Device {
 struct State {
   Machine machine{};
   Counters counters{};
+  std::set<const void*> launched_kernels{};
   std::map<int, Device> devices{};
   std::map<const char*, Allocation> allocations{};
   /// Handles are serial numbers, so that a destroyed one is never valid again.
   std::uintptr_t last_handle = 16;
+  std::int64_t resets = 0;
   std::map<std::uintptr_t, std::shared_ptr<Queue>> streams{};
   std::map<std::uintptr_t, Event> events{};
   std::map<std::uintptr_t, std::pair<int, cudaStream_t>> cublas_handles{};  ///< Device and stream.
@@ -106,12 +113,18 @@ void move_neighbour(std::int64_t launch, std::int64_t allocation);
 std::map<const char*, Allocation>::iterator allocation_at(const void* pointer);
 /// Device memory is mapped only while queued work runs.
 void expose_device_memory(bool exposed);
+void expose(const char* allocation, std::size_t bytes, bool exposed);
+std::size_t page_bytes();
 void drop_allocations();
+/// Runs `kernel`, and enters what it touches of pinned memory in the ledger.
+void count_pinned_traffic(const std::function<void()>& kernel);
 
 /// Null, having rejected the call, if there is no such stream.
 std::shared_ptr<Queue> queue_of(cudaStream_t stream);
 void finish(const Mark& mark);
 void finish_device(int device);
+/// The wait for the whole device that some releases imply.
+void finish_before_free(int device);
 /// Queues `work`, which is skipped if the device has died by then.
 void enqueue(Queue& queue, std::function<void()> work);
 

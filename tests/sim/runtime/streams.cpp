@@ -30,8 +30,22 @@ cudaError_t wait_for(const Mark& mark, int device) {
 /// Unfinished work is "not ready" once, so that polling is exercised and still ends.
 cudaError_t poll(const Mark& mark, int device) {
   if (reached(mark)) return state().devices[device].fault;
-  finish(mark);
+  wait_for(mark, device);
   return cudaErrorNotReady;
+}
+
+/// Will hold the device's clock as of the end of the work now in `queue`. It adds no work of its
+/// own, so an event that is recorded on an idle stream has been reached.
+std::shared_ptr<double> clock_after(Queue& queue) {
+  const double& clock = state().devices[queue.device].seconds;
+  auto seconds = std::make_shared<double>(clock);
+  if (!queue.work.empty()) {
+    queue.work.back() = [&clock, seconds, last = std::move(queue.work.back())] {
+      last();
+      *seconds = clock;
+    };
+  }
+  return seconds;
 }
 
 cudaError_t with_queue(cudaStream_t stream, const std::function<cudaError_t(const Mark&)>& body) {
@@ -89,6 +103,12 @@ void finish_device(int device) {
   }
 }
 
+void finish_before_free(int device) {
+  ++state().counters.device_synchronisations;
+  ++state().counters.synchronising_frees;
+  finish_device(device);
+}
+
 void enqueue(Queue& queue, std::function<void()> work) {
   queue.work.emplace_back([device = queue.device, run = std::move(work)] {
     if (state().devices[device].fault == cudaSuccess) run();
@@ -142,10 +162,11 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return call(Needs::context, [&] {
     *event = new_handle<cudaEvent_t>();
-    state().events[serial(*event)] = {.device = current_device()};
+    state().events[serial(*event)] = {.device = current_device(),
+                                      .timed = (flags & cudaEventDisableTiming) == 0};
     return cudaSuccess;
   });
 }
@@ -166,6 +187,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
         return reject("event and stream are of different devices", cudaErrorInvalidResourceHandle);
       }
       recorded.mark = end;
+      if (recorded.timed) recorded.seconds = clock_after(*end.queue);
       return state().devices[recorded.device].fault;
     });
   });
@@ -177,4 +199,18 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return with_event(event, [](const Event& found) { return poll(found.mark, found.device); });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return with_event(start, [&](const Event& first) {
+    return with_event(end, [&](const Event& last) {
+      if (!first.seconds || !last.seconds || first.device != last.device) {
+        return reject("timing events that are untimed, unrecorded or of different devices",
+                      cudaErrorInvalidResourceHandle);
+      }
+      if (!reached(first.mark) || !reached(last.mark)) return cudaErrorNotReady;
+      *milliseconds = static_cast<float>(1000 * (*last.seconds - *first.seconds));
+      return state().devices[last.device].fault;
+    });
+  });
 }

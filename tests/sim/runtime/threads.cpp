@@ -14,6 +14,8 @@
 #include <boost/context/detail/fcontext.hpp>
 #include <sim/hooks.hpp>
 
+#include "tests/sim/runtime/state.hpp"
+
 uint3 threadIdx;
 uint3 blockIdx;
 dim3 blockDim;
@@ -48,6 +50,7 @@ struct Block {
   const std::function<void()>* body = nullptr;
   std::span<unsigned char> shared{};
   bool backward = false;
+  bool idle = false;
   int size = 0;
   int running = -1;
   int alive = 0;
@@ -173,9 +176,12 @@ void run_block() {
   for (Warp& warp : block.warps) warp.ready = warp.alive;
   if (!block.shared.empty()) std::memset(block.shared.data(), poison_byte, block.shared.size());
   block.alive = block.size;
+  block.idle = false;
   take_next_thread();
   switch_to(idle_fiber(), &block.host);
   block.running = -1;
+  ++state().counters.blocks;
+  if (block.idle) ++state().counters.idle_blocks;
 }
 
 uint3 coordinates(std::uint64_t rank, dim3 extent) {
@@ -216,6 +222,11 @@ void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& bod
 int thread_rank() {
   if (block.running < 0) violation("host code calls a device function");
   return block.running;
+}
+
+void note_idle_block() {
+  thread_rank();
+  block.idle = true;
 }
 
 void meet_warp(unsigned mask, WarpInstruction instruction, void* record) {

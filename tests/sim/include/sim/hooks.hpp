@@ -1,6 +1,6 @@
 #pragma once
 
-// What the stand-in headers need from the simulator.
+// What kernels and the stand-in headers need from the simulator.
 
 #include <cuda_runtime_api.h>
 
@@ -10,6 +10,14 @@
 #include <type_traits>
 
 namespace tilemeans::sim {
+
+enum class Precision : std::uint8_t { half, single, double_, canonical };
+
+/// Enters distances between rows and centroids in the ledger. Every call counts.
+void count_pairs(Precision precision, std::int64_t pairs);
+
+/// Says that the running block found nothing to do. It counts once, however many threads call.
+void note_idle_block();
 
 /// Fills fresh memory: a NaN as float16, hugely negative as any other signed number.
 inline constexpr unsigned char poison_byte = 0xfe;
@@ -36,15 +44,20 @@ void check_reachable(const void* pointer, std::size_t bytes);
 /// Aborts if one of the words is the address of a block on the host's heap.
 void check_no_heap_pointers(const void* words, std::size_t bytes);
 
+/// Has kernels' traffic counted in the pinned allocations that any of the words points into.
+void watch_pinned_addresses(const void* words, std::size_t bytes);
+
 template <class T>
 void check_kernel_argument([[maybe_unused]] T value) {
   if constexpr (std::is_pointer_v<T>) {
     if (value != nullptr) check_reachable(value, 0);
+    watch_pinned_addresses(static_cast<const void*>(&value), sizeof(void*));
   } else if constexpr (std::is_class_v<T> && alignof(T) >= alignof(void*)) {
 #if __has_builtin(__builtin_clear_padding)
     __builtin_clear_padding(&value);
     check_no_heap_pointers(&value, sizeof value);
 #endif
+    watch_pinned_addresses(&value, sizeof value);
   }
 }
 
