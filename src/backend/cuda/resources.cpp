@@ -1,5 +1,7 @@
 #include "src/backend/cuda/resources.hpp"
 
+#include <cuda.h>
+
 #include <cstddef>
 #include <exception>
 #include <string>
@@ -168,13 +170,32 @@ TransferBuffer::~TransferBuffer() {
 }
 
 int device_holding(const void* pointer, const char* what) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
-  if (attributes.type == cudaMemoryTypeUnregistered) {
+  // The driver is asked first, as the runtime would make a context on the current device.
+  void* symbol = nullptr;
+#if CUDART_VERSION >= 12050
+  ignore(cudaGetDriverEntryPointByVersion("cuPointerGetAttributes", &symbol, 12000,
+                                          cudaEnableDefault));
+#else
+  ignore(cudaGetDriverEntryPoint("cuPointerGetAttributes", &symbol, cudaEnableDefault));
+#endif
+  const auto ask_driver = reinterpret_cast<decltype(&cuPointerGetAttributes)>(symbol);
+  unsigned type = 0;  // Both give 0 for memory that CUDA does not know.
+  int device = -1;
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  void* answers[] = {&type, &device};
+  if (ask_driver == nullptr ||
+      ask_driver(2, wanted, answers, reinterpret_cast<CUdeviceptr>(pointer)) != CUDA_SUCCESS) {
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
+    type = attributes.type;
+    device = attributes.device;
+  }
+  if (type == 0) {
     throw InvalidArgument(std::string(what) +
                           " are said to be in GPU memory, but are not; pass them as host memory");
   }
-  return attributes.device;
+  return device;
 }
 
 void require_on_device(const void* pointer, int device, const char* what) {
