@@ -81,6 +81,14 @@ TEST(ClassifyError, UnavailableDevices) {
                "libcuda.so.1: cannot open shared object file", "CUDA error 209"});
 }
 
+TEST(ClassifyError, PtxThatCannotBeCompiledMakesTheDeviceUnavailable) {
+  expect_kind(
+      ErrorKind::device_unavailable,
+      {"CUDA error 218", "cudaErrorInvalidPtx", "a PTX JIT compilation failed", "CUDA error 221",
+       "CUDA_ERROR_JIT_COMPILER_NOT_FOUND", "PTX JIT compiler library not found", "CUDA error 223",
+       "cudaErrorJitCompilationDisabled", "PTX JIT compilation was disabled"});
+}
+
 TEST(ClassifyError, RefusedLaunches) {
   expect_kind(ErrorKind::launch_failure,
               {"CUDA error: too many resources requested for launch",

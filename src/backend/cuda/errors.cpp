@@ -18,6 +18,15 @@ std::string advice_for(cudaError_t status) {
       return "; install an NVIDIA driver for CUDA " + std::to_string(CUDART_VERSION / 1000);
     case cudaErrorNoKernelImageForDevice:
       return "; rebuild with this GPU in TILEMEANS_CUDA_ARCHITECTURES";
+    case cudaErrorInvalidPtx:
+    case cudaErrorUnsupportedPtxVersion:
+      return "; update the driver, or rebuild with this GPU in TILEMEANS_CUDA_ARCHITECTURES";
+    case cudaErrorJitCompilerNotFound:
+      return "; install the driver's libnvidia-ptxjitcompiler, or rebuild with this GPU in "
+             "TILEMEANS_CUDA_ARCHITECTURES";
+    case cudaErrorJitCompilationDisabled:
+      return "; unset CUDA_DISABLE_PTX_JIT, or rebuild with this GPU in "
+             "TILEMEANS_CUDA_ARCHITECTURES";
     case cudaErrorInitializationError:
       return "; a process forked after its parent used CUDA cannot use it";
     case cudaErrorDevicesUnavailable: return "; another process may have it to itself";

@@ -38,6 +38,8 @@ constexpr std::string_view absent_devices =
     "stub library|busy or unavailable|error devices unavailable|error device unavailable|"
     "invalid device ordinal|no kernel image|no binary for gpu|"
     "invalid device function|unsupported ptx version|compiled with an unsupported toolchain|"
+    "ptx jit compilation failed|error invalid ptx|jit compiler library not found|"
+    "jit compiler not found|jit compilation was disabled|jit compilation disabled|"
     "system not yet initialized|error system not ready|unsupported display driver|"
     "system driver mismatch|driver library version mismatch|forward compatibility was attempted|"
     "compat not supported on device|cuda error initialization error|cuda error not initialized|"

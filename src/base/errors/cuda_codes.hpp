@@ -32,7 +32,10 @@ constexpr ErrorKind classify_cuda_code(int code) noexcept {
     case 100:  // No device.
     case 101:  // Invalid device.
     case 209:  // No kernel image.
+    case 218:  // PTX that does not compile.
+    case 221:  // No PTX compiler.
     case 222:  // Unsupported PTX version.
+    case 223:  // Compiling PTX is disabled.
     case 802:  // System not ready.
     case 803:  // Driver mismatch.
     case 804:  // Forward compatibility not supported.
