@@ -1,7 +1,10 @@
 """Every kind of X gives the result of the plain array."""
 
+import contextlib
 import ctypes
+import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import pytest
 from scipy import sparse
 
 from tilemeans import BadInput, DeviceUnavailable, KMeans
+from tilemeans._data import as_rows
 
 NAMES = ["a", "b", "c"]
 COUNTS = np.random.default_rng(0).integers(0, 100, (500, 3))
@@ -146,6 +150,29 @@ def test_a_gpu_array_goes_to_the_gpu_back_end():
     with pytest.raises(DeviceUnavailable):
         KMeans(2).fit(x)
     assert x.stream == 1
+
+
+def test_a_tensor_is_exported_under_its_own_device(monkeypatch):
+    current = [0]
+
+    @contextlib.contextmanager
+    def use_device(device):
+        current.append(device)
+        yield
+        current.pop()
+
+    class Tensor(Foreign):
+        device = 1
+
+        def __dlpack__(self, **options):
+            if current[-1] != self.device:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return super().__dlpack__(**options)
+
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=use_device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert as_rows(Tensor(COUNTS.astype(np.float32), device_type=2)).features == 3
+    assert current == [0]
 
 
 def test_unusable_gpu_arrays_are_refused():

@@ -1,6 +1,7 @@
 """Turns what users pass as X and as weights into what the library reads, in place if it can."""
 
 import sys
+from contextlib import nullcontext
 from numbers import Real
 from typing import Any
 
@@ -108,7 +109,10 @@ def _from_dlpack(x: Any) -> Rows:
         raise BadInput(f"X is on DLPack device type {device}; copy it to the host or a CUDA device")
     if len(x.shape) != 2:
         raise BadInput(f"X must be rows x features, but its shape is {tuple(x.shape)}")
-    return Rows(x.__dlpack__(stream=_LEGACY_DEFAULT_STREAM))
+    # PyTorch exports only from its current device, and orders the stream of that device.
+    is_tensor = _is_instance(x, "torch", "Tensor")
+    with sys.modules["torch"].cuda.device(x.device) if is_tensor else nullcontext():
+        return Rows(x.__dlpack__(stream=_LEGACY_DEFAULT_STREAM))
 
 
 def as_rows(x: Any) -> Rows:
