@@ -37,17 +37,23 @@ elseif(TILEMEANS_GPU_BACKEND STREQUAL cuda)
   if(NOT TILEMEANS_CUDA_ARCHITECTURES)
     set(TILEMEANS_CUDA_ARCHITECTURES "${TILEMEANS_GIVEN_CUDA_ARCHITECTURES}")
   endif()
+  set(nvcc_options "")
   if(NOT TILEMEANS_CUDA_ARCHITECTURES)
-    # The last one also gives PTX, which the driver compiles for newer cards.
+    # 90 also gives PTX, which the driver compiles for newer cards that have no code here.
     set(TILEMEANS_CUDA_ARCHITECTURES 75-real 80-real 90)
     if(CUDAToolkit_VERSION_MAJOR LESS 13)
       list(PREPEND TILEMEANS_CUDA_ARCHITECTURES 60-real 70-real)
     endif()
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND TILEMEANS_CUDA_ARCHITECTURES 120-real)
+      # sm_100 has the resources of sm_90, and making it from that PTX takes almost no time.
+      set(nvcc_options --generate-code=arch=compute_90,code=sm_100)
+    endif()
   endif()
 
   # Results must not depend on contraction; a kernel that wants a fused multiply-add spells it out.
-  set(nvcc_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true
-                   -Xcompiler=-ffp-contract=off -Wno-deprecated-gpu-targets)
+  list(APPEND nvcc_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true
+                           -Xcompiler=-ffp-contract=off -Wno-deprecated-gpu-targets)
   if(TILEMEANS_WERROR)
     list(APPEND nvcc_options --Werror=all-warnings)
   endif()

@@ -102,6 +102,10 @@ configure() {
   use_mpi --if-installed
   if [[ -n $MPI_HOME ]]; then options+=(-DTILEMEANS_MPI=ON); fi
   if [[ ${CI:-} == true ]]; then options+=(-DTILEMEANS_WERROR=ON); fi
+  # What CUDA 12 alone can build, and one architecture that has the fused screen.
+  if [[ ${CI:-} == true && $preset == cuda12 ]]; then
+    options+=("-DTILEMEANS_CUDA_ARCHITECTURES=60-real;70-real;80-real")
+  fi
 
   settings="$CMAKE_PREFIX_PATH $CXX ${CUDACXX:-} $MPI_HOME ${options[*]}"
   settings+=" $(sha256sum <"$root/CMakePresets.json")"
