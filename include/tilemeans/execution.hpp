@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory_resource>
 #include <stop_token>
 #include <string>
@@ -53,6 +54,9 @@ struct Execution {
   std::filesystem::path spill_directory{};             ///< Empty is $TMPDIR, or else /var/tmp.
   std::stop_token stop{};  ///< A request makes the call throw `Cancelled`.
   Monitor monitor{};
+  /// Called on the calling thread about ten times a second; an exception ends the call. Unlike a
+  /// `Callback`, it also serves a model's methods, and costs a fit no further pass.
+  std::function<void()> heartbeat{};
 };
 
 }  // namespace tilemeans

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 
 #include <tilemeans/input.hpp>
@@ -44,8 +43,6 @@ struct Tuning {
   std::int64_t centroid_tile = 0;
   bool no_pruning = false;
   double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
-  /// Called wherever `Callback::on_progress` would be. Python checks for Ctrl-C here.
-  std::function<void()> heartbeat{};
 };
 
 }  // namespace tilemeans::detail

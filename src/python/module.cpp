@@ -18,7 +18,6 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/api/tuned.hpp"
 #include "src/model/model_file.hpp"
 #include "src/python/events.hpp"
 #include "src/python/rows.hpp"
@@ -47,7 +46,7 @@ nb::object to_array(std::vector<std::int32_t> labels) {
   return nb::ndarray<nb::numpy, std::int32_t>(held->data(), {held->size()}, owner).cast();
 }
 
-/// Calls `fitting(input, options, tuning)`, which is `fit` or `partial_fit`.
+/// Calls `fitting(input, options)`, which is `fit` or `partial_fit`.
 template <class Fitting>
 nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* start, Options options,
                       const nb::list& callbacks, const Fitting& fitting) {
@@ -55,8 +54,7 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
   Interruptible call;
   options.execution.stop = call.token();
   // Not a callback, for whose sake a fit would take two more passes to derive its inertia.
-  detail::Tuning tuning;
-  tuning.heartbeat = [&] { call.check_signals(); };
+  options.execution.heartbeat = [&] { call.check_signals(); };
   std::deque<PythonCallback> adapters;
   for (const nb::handle callback : callbacks) {
     if (nb::isinstance<ReportCallback>(callback)) {
@@ -68,7 +66,7 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
 
   const Input input = rows.input(span_of(weights));
   std::optional<Result> result;
-  call.run([&] { result = fitting(input, options, tuning); });
+  call.run([&] { result = fitting(input, options); });
   return nb::make_tuple(result->model, to_array(std::move(result->labels)), result->inertia,
                         result->iterations, result->imbalance, to_python(result->report));
 }
@@ -76,18 +74,15 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
 nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start,
                   const Options& options, const nb::list& callbacks) {
   return run_fitting(rows, weights, start, options, callbacks,
-                     [](const Input& input, const Options& given, const detail::Tuning& tuning) {
-                       return detail::fit(input, given, tuning);
-                     });
+                     [](const Input& input, const Options& given) { return fit(input, given); });
 }
 
 nb::tuple run_partial_fit(const Rows& rows, const Weights& weights, const Rows* start,
                           const Options& options, const nb::list& callbacks,
                           const std::optional<Model>& model) {
-  return run_fitting(rows, weights, start, options, callbacks,
-                     [&](const Input& input, const Options& given, const detail::Tuning& tuning) {
-                       return detail::partial_fit(input, given, model, tuning);
-                     });
+  return run_fitting(
+      rows, weights, start, options, callbacks,
+      [&](const Input& input, const Options& given) { return partial_fit(input, given, model); });
 }
 
 /// `weights` are those that a fit's model had, or none.
@@ -100,15 +95,14 @@ Model model_from(const Rows& centroids, std::vector<std::string> columns, Metric
   return detail::ModelAccess::make(std::move(data));
 }
 
-/// Returns `use(execution, tuning)`, with both set to answer Ctrl-C.
+/// Returns `use(execution)`, with that set to answer Ctrl-C.
 template <class Use>
 auto interruptibly(Execution execution, const Use& use) {
   Interruptible call;
   execution.stop = call.token();
-  detail::Tuning tuning;
-  tuning.heartbeat = [&] { call.check_signals(); };
-  decltype(use(execution, tuning)) result{};
-  call.run([&] { result = use(execution, tuning); });
+  execution.heartbeat = [&] { call.check_signals(); };
+  decltype(use(execution)) result{};
+  call.run([&] { result = use(execution); });
   return result;
 }
 
@@ -119,9 +113,8 @@ nb::object predict_into(const Model& model, const Rows& rows, const Execution& h
   const LabelSink sink = [&](const LabelBatch& batch) {
     std::ranges::copy(batch.labels, out.data() + batch.first_row);
   };
-  return to_python(interruptibly(how, [&](const auto& execution, const auto& tuning) {
-    return detail::predict(model, input, sink, execution, tuning);
-  }));
+  return to_python(interruptibly(
+      how, [&](const Execution& execution) { return model.predict(input, sink, execution); }));
 }
 
 template <class T>
@@ -134,17 +127,15 @@ nb::object transform_into(const Model& model, const Rows& rows, const Execution&
   const DistanceSink sink = [&](std::int64_t first_row, std::span<const double> distances) {
     std::ranges::copy(distances, out.data() + first_row * model.k());
   };
-  return to_python(interruptibly(how, [&](const auto& execution, const auto& tuning) {
-    return detail::transform(model, input, sink, execution, tuning);
-  }));
+  return to_python(interruptibly(
+      how, [&](const Execution& execution) { return model.transform(input, sink, execution); }));
 }
 
 double score_of(const Model& model, const Rows& rows, const Weights& weights,
                 const Execution& how) {
   const Input input = rows.input(span_of(weights));
-  return interruptibly(how, [&](const auto& execution, const auto& tuning) {
-    return detail::score(model, input, execution, tuning);
-  });
+  return interruptibly(how,
+                       [&](const Execution& execution) { return model.score(input, execution); });
 }
 
 void bind_inputs(nb::module_& module) {

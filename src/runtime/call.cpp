@@ -78,7 +78,8 @@ void Call::begin_pass_over_rows(Phase phase) {
 
 void Call::tick(std::int64_t rows_done) {
   if (rows_done > 0) rows_done_ += rows_done;
-  if ((!callbacks_.empty() || tuning.heartbeat) && std::this_thread::get_id() == calling_thread_ &&
+  if ((!callbacks_.empty() || execution.heartbeat) &&
+      std::this_thread::get_id() == calling_thread_ &&
       Clock::now() - last_told_ >= std::chrono::milliseconds(100)) {
     tell_progress();
   }
@@ -87,7 +88,7 @@ void Call::tick(std::int64_t rows_done) {
 
 void Call::tell_progress() {
   last_told_ = Clock::now();
-  if (tuning.heartbeat) run_callers_code(tuning.heartbeat);
+  if (execution.heartbeat) run_callers_code(execution.heartbeat);
   Progress now = progress_;
   const auto count = static_cast<double>(std::max<std::int64_t>(rows_per_pass_, 1));
   now.done += pass_worth_ * std::min(1.0, static_cast<double>(rows_done_) / count);
