@@ -48,9 +48,14 @@ class TILEMEANS_API Model {
   static Model from_centroids(const Input& centroids, std::vector<std::string> columns = {},
                               Metric metric = Metric::euclidean);
   static Model load(const std::filesystem::path& file);
+  /// `load` for bytes in memory. Whatever they are, it returns a valid model or throws `BadInput`,
+  /// in memory proportional to their length.
+  static Model from_bytes(std::string_view bytes);
 
   /// Writes a safetensors file, which appears whole or not at all.
   void save(const std::filesystem::path& file) const;
+  /// The bytes that `save` writes.
+  std::string to_bytes() const;
 
   std::int64_t k() const noexcept;
   std::int64_t features() const noexcept;
@@ -64,6 +69,10 @@ class TILEMEANS_API Model {
   /// Rows are compared as (x - mean) / scale. Both are empty unless the fit standardized.
   std::span<const double> column_means() const noexcept;
   std::span<const double> column_scales() const noexcept;
+  /// The weight of the rows behind each centroid, which `partial_fit` goes by; empty if unknown.
+  std::span<const double> cluster_weights() const noexcept;
+  /// A copy with other weights: none, or k that are finite and not negative.
+  Model with_cluster_weights(std::vector<double> weights) const;
 
   /// Each row's nearest centroid; ties go to the lowest index.
   std::vector<std::int32_t> predict(const Input& input, const Execution& execution = {}) const;

@@ -101,23 +101,24 @@ void read_weights(const SafetensorsReader& file, std::string_view name, std::spa
     throw FileDefect("is damaged: tensor " + excerpt(name) + " holds a negative weight");
 }
 
-std::string serialize_model(const Model& model) {
-  const DefaultFloatModes modes;
-  std::string bytes;
-  write_safetensors(whole_model(ModelAccess::data(model)),
-                    [&](std::string_view more) { bytes += more; });
-  return bytes;
-}
-
-Model parse_model(std::string_view bytes) {
-  return load_model("the model", [&] { return SafetensorsReader::from_bytes(bytes); });
-}
-
 }  // namespace detail
 
 Model Model::load(const std::filesystem::path& file) {
   return detail::load_model("model '" + file.string() + "'",
                             [&] { return detail::SafetensorsReader::open(file); });
+}
+
+Model Model::from_bytes(std::string_view bytes) {
+  return detail::load_model("the model",
+                            [&] { return detail::SafetensorsReader::from_bytes(bytes); });
+}
+
+std::string Model::to_bytes() const {
+  const detail::DefaultFloatModes modes;
+  std::string bytes;
+  detail::write_safetensors(detail::whole_model(*data_),
+                            [&](std::string_view more) { bytes += more; });
+  return bytes;
 }
 
 void Model::save(const std::filesystem::path& file) const {

@@ -18,7 +18,6 @@
 
 #include <tilemeans/tilemeans.hpp>
 
-#include "src/model/model_file.hpp"
 #include "src/python/events.hpp"
 #include "src/python/rows.hpp"
 
@@ -90,9 +89,7 @@ Model model_from(const Rows& centroids, std::vector<std::string> columns, Metric
                  std::vector<double> weights) {
   Model model = Model::from_centroids(centroids.input(), std::move(columns), metric);
   if (std::ssize(weights) != model.k()) return model;
-  detail::ModelData data = detail::ModelAccess::data(model);
-  data.weights = std::move(weights);
-  return detail::ModelAccess::make(std::move(data));
+  return model.with_cluster_weights(std::move(weights));
 }
 
 /// Returns `use(execution)`, with that set to answer Ctrl-C.
@@ -205,7 +202,10 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("columns", &Model::columns)
       .def_prop_ro("metric", &Model::metric)
       .def_prop_ro("weights",
-                   [](const Model& self) { return detail::ModelAccess::data(self).weights; })
+                   [](const Model& self) {
+                     return std::vector(self.cluster_weights().begin(),
+                                        self.cluster_weights().end());
+                   })
       .def_prop_ro("standardized", [](const Model& self) { return !self.column_scales().empty(); })
       .def("predict", &predict_into, "rows"_a, "execution"_a, "out"_a.noconvert())
       .def("transform", &transform_into<float>, "rows"_a, "execution"_a, "out"_a.noconvert())
@@ -213,11 +213,11 @@ void bind_model(nb::module_& module) {
       .def("score", &score_of, "rows"_a, "weights"_a.none(), "execution"_a)
       .def("__getstate__",
            [](const Model& self) {
-             const std::string bytes = detail::serialize_model(self);
+             const std::string bytes = self.to_bytes();
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def("__setstate__", [](Model* self, const nb::bytes& state) {
-        new (self) Model(detail::parse_model({state.c_str(), state.size()}));
+        new (self) Model(Model::from_bytes({state.c_str(), state.size()}));
       });
 }
 

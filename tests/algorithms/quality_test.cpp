@@ -122,7 +122,7 @@ TEST(PartialFit, ComesNearAFitOfTheWholeStream) {
 
 TEST(PartialFit, RemembersTheWeightBehindASavedModel) {
   const Model fitted = fit(Table({-1, 0, 1, 99, 100, 101}).input(), on_cpu({.k = 2})).model;
-  const Model saved = detail::parse_model(detail::serialize_model(fitted));
+  const Model saved = Model::from_bytes(fitted.to_bytes());
   // One row displaces half a row from the three behind its centroid.
   const Result moved = partial_fit(Table({7}).input(), on_cpu({}), saved);
   EXPECT_EQ(std::ranges::min(moved.model.centroids()), 2);

@@ -10,7 +10,7 @@ namespace tilemeans::fuzz {
 namespace {
 
 bool check_model(std::string_view bytes) try {
-  const Model model = detail::parse_model(bytes);
+  const Model model = Model::from_bytes(bytes);
   require(model.k() > 0 && std::ssize(model.centroids()) == model.k() * model.features(),
           "the centroids have the model's shape");
   require(model.columns().empty() || std::ssize(model.columns()) == model.features(),

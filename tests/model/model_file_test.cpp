@@ -19,7 +19,6 @@ namespace {
 
 using detail::ModelAccess;
 using detail::ModelData;
-using detail::parse_model;
 
 /// What fixtures/model-v1.safetensors holds.
 ModelData sample_model() {
@@ -33,9 +32,7 @@ ModelData sample_model() {
           .weights = {0.1, 1e300}};
 }
 
-std::string bytes_of(const ModelData& model) {
-  return detail::serialize_model(ModelAccess::make(model));
-}
+std::string bytes_of(const ModelData& model) { return ModelAccess::make(model).to_bytes(); }
 
 bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
   return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
@@ -56,7 +53,7 @@ void expect_same(const Model& loaded, const ModelData& expected) {
 
 ::testing::AssertionResult refused(const std::string& bytes,
                                    std::initializer_list<std::string_view> parts) {
-  return fails_with<BadInput>([&] { parse_model(bytes); }, parts);
+  return fails_with<BadInput>([&] { Model::from_bytes(bytes); }, parts);
 }
 
 std::string with_header(const std::string& header) {
@@ -121,7 +118,7 @@ TEST(ModelFile, CallersRoundingModeChangesNothing) {
   const ModelData model = sample_model();
   const std::string bytes = bytes_of(model);
   std::fesetround(FE_DOWNWARD);
-  const Model loaded = parse_model(bytes);
+  const Model loaded = Model::from_bytes(bytes);
   std::fesetround(FE_TONEAREST);
   expect_same(loaded, model);
 }
@@ -129,11 +126,11 @@ TEST(ModelFile, CallersRoundingModeChangesNothing) {
 TEST(ModelFile, NamesThatAreNotUtf8DoNotLoseTheModel) {
   ModelData model = sample_model();
   model.columns[0] = "caf\xE9";
-  EXPECT_EQ(parse_model(bytes_of(model)).columns()[0], "caf\xEF\xBF\xBD");
+  EXPECT_EQ(Model::from_bytes(bytes_of(model)).columns()[0], "caf\xEF\xBF\xBD");
 }
 
 TEST(ModelFile, OtherToolsMayLayTheHeaderOutDifferently) {
-  expect_same(parse_model(edited("\"shape\":", "\n \"shape\" : ")), sample_model());
+  expect_same(Model::from_bytes(edited("\"shape\":", "\n \"shape\" : ")), sample_model());
 }
 
 TEST(ModelFile, EveryTruncationIsNamedWithItsPlace) {
@@ -150,7 +147,7 @@ TEST(ModelFile, EveryFlippedBitIsNoticed) {
   for (std::size_t bit = 0; bit < bytes.size() * 8; ++bit) {
     std::string damaged = bytes;
     damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ (1 << (bit % 8)));
-    ASSERT_THROW(parse_model(damaged), BadInput) << bit;
+    ASSERT_THROW(Model::from_bytes(damaged), BadInput) << bit;
   }
 }
 

@@ -45,7 +45,7 @@ inline std::vector<Method> every_method(std::int64_t k) {
 
 /// Also compares the models' files, and the sizes.
 inline ::testing::AssertionResult same_fit(const Result& actual, const Result& expected) {
-  if (detail::serialize_model(actual.model) != detail::serialize_model(expected.model))
+  if (actual.model.to_bytes() != expected.model.to_bytes())
     return ::testing::AssertionFailure() << "the models differ";
   if (actual.cluster_sizes != expected.cluster_sizes || actual.imbalance != expected.imbalance ||
       actual.converged != expected.converged) {
