@@ -1,17 +1,26 @@
-#include "src/analysis/overview.hpp"
+#include <tilemeans/overview.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
-#include "src/data/picked_rows.hpp"
+#include <tilemeans/error.hpp>
 
-namespace tilemeans::detail {
+#include "src/data/picked_rows.hpp"
+#include "src/runtime/call.hpp"
+
+namespace tilemeans {
+namespace detail {
 namespace {
 
 constexpr std::int64_t most_sampled_rows = 6000;
 constexpr int power_iterations = 60;
+
+void check_rows(const Input& input) {
+  check_shape(input.rows(), input.features());
+  if (input.rows() == 0) throw InvalidArgument("the input has no rows");
+}
 
 /// The rows that the axes are fitted to, which are all in memory at once.
 std::int64_t axis_rows(const Input& input) {
@@ -22,7 +31,7 @@ std::int64_t axis_rows(const Input& input) {
 class SampledRows final : public RowSource {
  public:
   SampledRows(const Input& input, std::int64_t count, Metric metric = Metric::euclidean)
-      : rows_(input),
+      : rows_(open_rows(input)),
         pick_(stratified_sample(input.rows(), std::min(count, input.rows()), RandomStream(0))) {
     rows_.set_scaling({.to_unit_length = metric == Metric::cosine});
     scratch_.resize(rows_.scratch_bytes_per_row() / sizeof(double));
@@ -108,25 +117,19 @@ double find_axis(const std::vector<float>& rows, const std::vector<double>& othe
   return squares;
 }
 
-}  // namespace
-
-ColumnSpread sample_spread(const Input& input) {
-  SampledRows sample(
-      input, std::clamp<std::int64_t>((1 << 21) / input.features(), 100, most_sampled_rows));
-  return spread_of(sample);
-}
-
-Plane::Plane(const Model& model, const Input& input) : origin_(input.features()) {
-  const std::size_t features = origin_.size();
-  axes_.fill(origin_);
-  if (!is_principal()) {
-    for (std::size_t f = 0; f < features; ++f) axes_[f][f] = 1;
+/// Fills in the origin, the axes and their shares.
+void fit_plane(const Model& model, const Input& input, Projection& plane) {
+  const std::size_t features = input.features();
+  plane.origin.resize(features);
+  plane.axes.fill(plane.origin);
+  if (!plane.is_principal()) {
+    for (std::size_t f = 0; f < features; ++f) plane.axes[f][f] = 1;
     return;
   }
 
   SampledRows sample(input, axis_rows(input), model.metric());
   const ColumnSpread spread = spread_of(sample);
-  origin_ = spread.means;
+  plane.origin = spread.means;
   const auto scale = [&model](std::size_t f) {
     return model.column_scales().empty() ? 1 : model.column_scales()[f];
   };
@@ -139,41 +142,26 @@ Plane::Plane(const Model& model, const Input& input) : origin_(input.features())
   double total = 0;
   sample.for_each([&](const std::vector<double>& row) {
     for (std::size_t f = 0; f < features; ++f) {
-      const double value = (row[f] - origin_[f]) / scale(f) / unit;
+      const double value = (row[f] - plane.origin[f]) / scale(f) / unit;
       rows.push_back(static_cast<float>(value));
       total += value * value;
     }
   });
-  shares_[0] = find_axis(rows, {}, axes_[0]) / total;
-  shares_[1] = find_axis(rows, axes_[0], axes_[1]) / total;
-  for (std::vector<double>& axis : axes_) {
+  plane.shares[0] = find_axis(rows, {}, plane.axes[0]) / total;
+  plane.shares[1] = find_axis(rows, plane.axes[0], plane.axes[1]) / total;
+  for (std::vector<double>& axis : plane.axes) {
     for (std::size_t f = 0; f < features; ++f) axis[f] /= scale(f);
   }
 }
 
-Point Plane::place(const double* point) const {
-  Point place{};
-  for (std::size_t f = 0; f < origin_.size(); ++f) {
-    for (std::size_t side = 0; side < 2; ++side) {
-      place[side] += (point[f] - origin_[f]) * axes_[side][f];
-    }
-  }
-  return place;
-}
-
-std::int64_t projection_bytes(const Input& input) {
-  constexpr std::int64_t vectors_of_features = 12;
-  return input.features() * (axis_rows(input) * 4 + vectors_of_features * 8) +
-         std::min(input.rows(), most_sampled_rows) * std::int64_t{sizeof(Point) + 4};
-}
-
-Projection project(const Model& model, const Input& input, const Execution& execution) {
-  Projection projection{.plane = Plane(model, input)};
+Projection project_sample(const Model& model, const Input& input, const Execution& execution) {
+  Projection projection;
+  fit_plane(model, input, projection);
   SampledRows sample(input, most_sampled_rows, model.metric());
   projection.rows.reserve(sample.rows());
   projection.labels.reserve(sample.rows());
   sample.for_each([&projection](const std::vector<double>& row) {
-    projection.rows.push_back(projection.plane.place(row.data()));
+    projection.rows.push_back(projection.place(row.data()));
   });
   const auto keep = [&projection](const LabelBatch& batch) {
     projection.labels.insert(projection.labels.end(), batch.labels.begin(), batch.labels.end());
@@ -182,4 +170,43 @@ Projection project(const Model& model, const Input& input, const Execution& exec
   return projection;
 }
 
-}  // namespace tilemeans::detail
+}  // namespace
+}  // namespace detail
+
+ColumnSpread sample_spread(const Input& input) {
+  detail::check_rows(input);
+  return detail::at_api_boundary([&] {
+    detail::SampledRows sample(input, std::clamp<std::int64_t>((1 << 21) / input.features(), 100,
+                                                               detail::most_sampled_rows));
+    return detail::spread_of(sample);
+  });
+}
+
+Projection::Point Projection::place(const double* point) const {
+  Point place{};
+  for (std::size_t f = 0; f < origin.size(); ++f) {
+    for (std::size_t side = 0; side < 2; ++side) {
+      place[side] += (point[f] - origin[f]) * axes[side][f];
+    }
+  }
+  return place;
+}
+
+Projection project(const Model& model, const Input& input, const Execution& execution) {
+  detail::check_rows(input);
+  if (input.features() != model.features()) {
+    throw InvalidArgument("the input has " + std::to_string(input.features()) +
+                          " features, but the model has " + std::to_string(model.features()));
+  }
+  return detail::at_api_boundary([&] { return detail::project_sample(model, input, execution); });
+}
+
+std::int64_t projection_bytes(const Input& input) {
+  detail::check_rows(input);
+  constexpr std::int64_t vectors_of_features = 12;
+  return input.features() * (detail::axis_rows(input) * 4 + vectors_of_features * 8) +
+         std::min(input.rows(), detail::most_sampled_rows) *
+             std::int64_t{sizeof(Projection::Point) + 4};
+}
+
+}  // namespace tilemeans

@@ -6,20 +6,18 @@
 #include <set>
 #include <span>
 
+#include <tilemeans/overview.hpp>
 #include <tilemeans/sweep.hpp>
 
 #include "commands.hpp"
 #include "html_report.hpp"
 #include "observer.hpp"
 #include "outputs.hpp"
-#include "src/analysis/overview.hpp"
 #include "summary.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {
 namespace {
-
-using tilemeans::detail::ColumnSpread;
 
 /// Warns if the clusters can reflect only one column.
 void suggest_standardizing(const Workload& workload, const ColumnSpread& spread, Console& console) {
@@ -41,20 +39,19 @@ void suggest_standardizing(const Workload& workload, const ColumnSpread& spread,
 
 ColumnSpread survey(Workload& workload, const Arguments& arguments, Console& console) {
   if (!workload.holds_first_row()) return {};  // One rank's rows are enough for a hint.
-  ColumnSpread spread = tilemeans::detail::sample_spread(workload.data().input());
+  ColumnSpread spread = sample_spread(workload.data().input());
   suggest_standardizing(workload, spread, console);
   if (!arguments.outputs.report.empty()) {
-    workload.reserve(tilemeans::detail::projection_bytes(workload.data().input()));
+    workload.reserve(projection_bytes(workload.data().input()));
   }
   return spread;
 }
 
 /// A sample of the rows in two dimensions, under the budget that the fit had.
-tilemeans::detail::Projection project(const Workload& workload, const Model& model,
-                                      const Options& options) {
+Projection project(const Workload& workload, const Model& model, const Options& options) {
   Execution execution = options.execution;
   execution.monitor = {};
-  return tilemeans::detail::project(model, workload.data().input(), execution);
+  return tilemeans::project(model, workload.data().input(), execution);
 }
 
 /// Collective. Has rank 0 print the warnings that only other ranks had.

@@ -90,11 +90,11 @@ std::vector<std::int64_t> top(std::int64_t count, std::int64_t most,
 }
 
 /// Of the centroids, each counted once for every row of its cluster.
-tilemeans::detail::ColumnSpread centroid_spread(const Result& result) {
+ColumnSpread centroid_spread(const Result& result) {
   const std::int64_t features = result.model.features();
   const auto rows =
       static_cast<double>(std::reduce(result.cluster_sizes.begin(), result.cluster_sizes.end()));
-  tilemeans::detail::ColumnSpread spread;
+  ColumnSpread spread;
   for (std::int64_t f = 0; f < features; ++f) {
     double mean = 0;
     double mean_square = 0;
@@ -129,7 +129,7 @@ std::vector<std::int64_t> telling_columns(const ClusterView& view) {
 void write_clusters(PageWriter& page, const ClusterView& view) {
   const Model& model = view.result.model;
   const std::vector<std::int64_t>& sizes = view.result.cluster_sizes;
-  const tilemeans::detail::Projection& projection = view.projection;
+  const Projection& projection = view.projection;
   page.key("k").number(model.k()).key("inertia").number(view.result.inertia);
   page.key("iterations").number(view.result.iterations);
   page.key("converged").number(view.result.converged ? 1 : 0);
@@ -147,7 +147,7 @@ void write_clusters(PageWriter& page, const ClusterView& view) {
       top(model.k(), most_clusters, [&sizes](std::int64_t cluster) { return sizes[cluster]; });
   page.key("clusters").array(shown.size(), [&](std::size_t index) {
     const double* centroid = model.centroids().data() + shown[index] * model.features();
-    const auto [x, y] = projection.plane.place(centroid);
+    const auto [x, y] = projection.place(centroid);
     page.tuple([&] {
       page.number(shown[index]).number(sizes[shown[index]]).number(x, 9).number(y, 9);
       for (const std::int64_t f : columns) page.number(centroid[f], 8);
@@ -162,9 +162,8 @@ void write_clusters(PageWriter& page, const ClusterView& view) {
     page.tuple([&] { page.number(rank + 1).number(ranked[rank]); });
   });
 
-  if (projection.plane.is_principal()) {
-    page.key("shares").array(
-        2, [&](std::size_t side) { page.number(projection.plane.shares()[side]); });
+  if (projection.is_principal()) {
+    page.key("shares").array(2, [&](std::size_t side) { page.number(projection.shares[side]); });
   }
   page.key("sample").array(projection.rows.size(), [&](std::size_t row) {
     const auto& point = projection.rows[row];

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <tilemeans/overview.hpp>
 #include <tilemeans/sweep.hpp>
 
 #include "history.hpp"
 #include "outcome.hpp"
-#include "src/analysis/overview.hpp"
 #include "src/base/system/atomic_file.hpp"
 
 namespace tilemeans::cli {
 
 struct ClusterView {
   const Result& result;
-  const tilemeans::detail::ColumnSpread& spread;
-  const tilemeans::detail::Projection& projection;
+  const ColumnSpread& spread;
+  const Projection& projection;
 };
 
 /// Writes a page that needs no other file and no network. `clusters` or `sweep` may be null. Its
