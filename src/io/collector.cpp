@@ -61,7 +61,7 @@ std::int64_t RowStores::held_bytes() const {
 }
 
 void RowStores::move_to_disk(const std::filesystem::path& directory, const std::stop_token& stop) {
-  for (Store* store : {&values, &weights, &kept_cells, &kept_text, &dropped}) {
+  for (RowStore* store : {&values, &weights, &kept_cells, &kept_text, &dropped}) {
     store->move_to_disk(directory, stop);
   }
 }
@@ -77,13 +77,13 @@ void Collector::limit_memory(std::int64_t bytes) {
   if (stores_.held_bytes() > limit_ || limit_ == 0) spill();
 }
 
-void Collector::grow(Store& store, std::int64_t bytes) {
+void Collector::grow(RowStore& store, std::int64_t bytes) {
   const std::int64_t more = bytes - store.size();
   if (stores_.held_bytes() + more > limit_ || !store.resize(bytes)) {
     spill();
     store.resize(bytes);
   }
-  if (!store.on_disk()) counter_.add(more);
+  if (store.in_memory()) counter_.add(more);
 }
 
 void Collector::grow_rows(std::int64_t rows) {
@@ -156,7 +156,7 @@ void Collector::put(Batch& batch, const Locate& locate) {
     }
     writing.lock();
   }
-  const auto write = [&](Store& store, std::int64_t row_bytes, const void* data) {
+  const auto write = [&](RowStore& store, std::int64_t row_bytes, const void* data) {
     store.write(first * row_bytes, batch.rows * row_bytes, data);
   };
   if (!discard_values_) write(stores_.values, stores_.row_bytes(), batch.values.data());

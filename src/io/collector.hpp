@@ -14,13 +14,14 @@
 #include <tilemeans/io/dataset.hpp>
 
 #include "src/base/host_memory.hpp"
-#include "src/io/store.hpp"
+#include "src/data/row_store.hpp"
 
 namespace tilemeans::io::detail {
 
 using tilemeans::detail::HostArray;
 using tilemeans::detail::HostMemory;
 using tilemeans::detail::MemoryCounter;
+using tilemeans::detail::RowStore;
 
 /// Where a kept cell's text lies in `RowStores::kept_text`.
 struct KeptCell {
@@ -36,11 +37,11 @@ struct RowStores {
   std::int64_t kept_columns = 0;
 
   std::int64_t rows = 0;  ///< Without the dropped ones.
-  Store values{};         ///< Row-major; empty if the rows are read from their own files.
-  Store weights{};
-  Store kept_cells{};  ///< A `KeptCell` per row and kept column, dropped rows included.
-  Store kept_text{};
-  Store dropped{};  ///< For each dropped row, how many rows before it were not dropped.
+  RowStore values{};      ///< Row-major; empty if the rows are read from their own files.
+  RowStore weights{};
+  RowStore kept_cells{};  ///< A `KeptCell` per row and kept column, dropped rows included.
+  RowStore kept_text{};
+  RowStore dropped{};  ///< For each dropped row, how many rows before it were not dropped.
 
   std::int64_t features() const { return std::ssize(columns); }
   std::int64_t value_bytes() const { return type == DataType::float64 ? 8 : 4; }
@@ -105,7 +106,7 @@ class Collector {
   void check(Batch& batch, const Locate& locate);
   void reject(double value, const std::string& column, const Locate& locate,
               std::int64_t row) const;
-  void grow(Store& store, std::int64_t bytes);
+  void grow(RowStore& store, std::int64_t bytes);
   void grow_rows(std::int64_t rows);
   void spill();
 

@@ -185,7 +185,7 @@ Input Dataset::input() const {
 std::int64_t Dataset::rows() const noexcept { return state_->stores.rows; }
 const std::vector<std::string>& Dataset::columns() const noexcept { return state_->stores.columns; }
 const ReadSummary& Dataset::summary() const noexcept { return state_->summary; }
-bool Dataset::in_memory() const noexcept { return !state_->stores.values.on_disk(); }
+bool Dataset::in_memory() const noexcept { return state_->stores.values.in_memory(); }
 
 std::int64_t Dataset::held_bytes() const noexcept {
   return state_->stores.held_bytes() + state_->overhead_bytes;

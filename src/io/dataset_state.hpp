@@ -59,6 +59,9 @@ bool load(DatasetState& state, const std::vector<std::filesystem::path>& inputs,
 /// For an input that --missing drop has left no row of.
 BadInput every_row_dropped(const std::string& name);
 
+/// Room for `bytes` that wait to be written out: on disk, unless they are few.
+RowStore waiting_room(std::int64_t bytes, const std::filesystem::path& directory);
+
 /// Warns of features whose names and first rows look like ids, row numbers or dates.
 void warn_of_non_features(DatasetState& state);
 

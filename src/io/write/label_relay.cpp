@@ -13,12 +13,6 @@ using tilemeans::detail::Team;
 
 constexpr std::int64_t piece_bytes = 128 * kib;
 
-void make_room(Store& store, std::int64_t bytes, const DatasetState& state) {
-  if (bytes <= 64 * kib && store.resize(bytes)) return;
-  store.move_to_disk(state.spill_directory, state.stop);
-  store.resize(bytes);
-}
-
 /// Some of one rank's items.
 struct Parcel {
   int rank = 0;
@@ -45,7 +39,7 @@ void for_each_parcel(Team& team, std::int64_t own_items, std::int64_t most,
 
 /// Returns the parcel's items on rank 0, after the owner's `adjust` has been over each.
 template <class T, class Adjust>
-std::span<T> carry(Team& team, const Parcel& parcel, const Store& own, std::vector<T>& buffer,
+std::span<T> carry(Team& team, const Parcel& parcel, const RowStore& own, std::vector<T>& buffer,
                    Adjust adjust) {
   constexpr std::int64_t size = sizeof(T);
   const std::span<T> items = std::span(buffer).first(parcel.count);
@@ -61,10 +55,11 @@ constexpr auto unchanged = [](const auto& /*item*/) {};
 
 /// Lays the ranks' stores end to end in rank 0's `all`.
 template <class T, class Adjust>
-void gather(Team& team, const Store& own, Store& all, const DatasetState& state, Adjust adjust) {
+void gather(Team& team, const RowStore& own, RowStore& all, const DatasetState& state,
+            Adjust adjust) {
   constexpr std::int64_t size = sizeof(T);
   const std::int64_t bytes = team.sum(own.size());
-  if (team.leads()) make_room(all, bytes, state);
+  if (team.leads()) all = waiting_room(bytes, state.spill_directory);
   std::vector<T> buffer(piece_bytes / size);
   for_each_parcel(team, own.size() / size, std::ssize(buffer), state.stop,
                   [&](const Parcel& parcel) {
@@ -78,8 +73,8 @@ void gather(Team& team, const Store& own, Store& all, const DatasetState& state,
 
 LabelRelay::LabelRelay(const Dataset& own, Team& team) : own_(own), team_(team) {
   const DatasetState& part = DatasetAccess::state(own);
-  make_room(labels_, own.rows() * 4, part);
-  make_room(distances_, own.rows() * 8, part);
+  labels_ = waiting_room(own.rows() * 4, part.spill_directory);
+  distances_ = waiting_room(own.rows() * 8, part.spill_directory);
 
   const Team::Share rows = team.share(own.rows());
   const Team::Share text = team.share(part.stores.kept_text.size());

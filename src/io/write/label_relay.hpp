@@ -6,8 +6,8 @@
 #include <tilemeans/io/dataset.hpp>
 
 #include "src/base/team.hpp"
+#include "src/data/row_store.hpp"
 #include "src/io/bytes.hpp"
-#include "src/io/store.hpp"
 
 namespace tilemeans::io::detail {
 
@@ -32,8 +32,8 @@ class LabelRelay {
   const Dataset& own_;
   tilemeans::detail::Team& team_;
   std::optional<Dataset> all_rows_;
-  Store labels_;
-  Store distances_;
+  tilemeans::detail::RowStore labels_;
+  tilemeans::detail::RowStore distances_;
 };
 
 }  // namespace tilemeans::io::detail

@@ -14,7 +14,47 @@
 
 namespace tilemeans::io {
 namespace detail {
+
+RowStore waiting_room(std::int64_t bytes, const std::filesystem::path& directory) {
+  RowStore store;
+  if (bytes <= 64 * kib && store.resize(bytes)) return store;
+  store.move_to_disk(directory);
+  store.resize(bytes);
+  return store;
+}
+
 namespace {
+
+/// Reads small pieces of a store, cheaply when they come in ascending order.
+class StoreWindow {
+ public:
+  explicit StoreWindow(const RowStore& store) : store_(store) {}
+
+  /// Valid until the next call.
+  std::string_view view(std::int64_t offset, std::int64_t bytes) {
+    if (store_.in_memory())
+      return {store_.locate<char>(offset, nullptr), static_cast<std::size_t>(bytes)};
+    if (offset < start_ || offset + bytes > start_ + std::ssize(window_)) {
+      window_.resize(std::max(bytes, std::min(16 * kib, store_.size() - offset)));
+      store_.read(offset, std::ssize(window_), window_.data());
+      start_ = offset;
+    }
+    return std::string_view(window_).substr(offset - start_, bytes);
+  }
+
+  template <class T>
+  T at(std::int64_t index) {
+    T value;
+    view(index * std::int64_t{sizeof(T)}, sizeof(T))
+        .copy(reinterpret_cast<char*>(&value), sizeof(T));
+    return value;
+  }
+
+ private:
+  const RowStore& store_;
+  std::string window_;
+  std::int64_t start_ = 0;
+};
 
 FieldType field_type_of(DataType type) {
   return type == DataType::float64 ? FieldType::float64 : FieldType::float32;
@@ -121,12 +161,8 @@ class AnswerTable : public Table {
 template <class T>
 class Journal {
  public:
-  Journal(std::int64_t count, const std::filesystem::path& directory) {
-    const std::int64_t bytes = count * std::int64_t{sizeof(T)};
-    if (bytes <= 64 * kib && store_.resize(bytes)) return;
-    store_.move_to_disk(directory, {});
-    store_.resize(bytes);
-  }
+  Journal(std::int64_t count, const std::filesystem::path& directory)
+      : store_(waiting_room(count * std::int64_t{sizeof(T)}, directory)) {}
 
   void add(T value) {
     pending_.push_back(value);
@@ -144,7 +180,7 @@ class Journal {
 
  private:
   std::vector<T> pending_;
-  Store store_;
+  RowStore store_;
   std::int64_t written_ = 0;
   StoreWindow window_{store_};
 };
