@@ -1,6 +1,6 @@
 #pragma once
 
-// What <tilemeans/mpi.hpp> is built on. It is not part of the API.
+// What processes that share a fit are built on. <tilemeans/mpi.hpp> has a transport for MPI.
 
 #include <cstdint>
 #include <span>
@@ -8,7 +8,7 @@
 #include <tilemeans/export.hpp>
 #include <tilemeans/fit.hpp>
 
-namespace tilemeans::detail {
+namespace tilemeans {
 
 /// A process's place among others, and among those on its machine.
 struct Ranks {
@@ -30,7 +30,10 @@ class TILEMEANS_API Transport {
   virtual void all_reduce(std::span<std::uint64_t> words, Reduction reduction) = 0;
 };
 
+namespace detail {
+
 TILEMEANS_API Result fit_together(const Input& own_rows, const Options& options,
                                   Transport& transport);
 
-}  // namespace tilemeans::detail
+}  // namespace detail
+}  // namespace tilemeans

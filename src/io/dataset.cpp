@@ -93,6 +93,10 @@ void check_options(const ReadOptions& options) {
   if (options.host_memory < 0 || options.threads < 0 || options.csv.skip_lines.value_or(0) < 0) {
     throw InvalidArgument("the host budget, the threads and the lines to skip cannot be negative");
   }
+  if (options.part.index < 0 || options.part.index >= options.part.count) {
+    throw InvalidArgument("there is no part " + std::to_string(options.part.index) + " among " +
+                          std::to_string(options.part.count) + "; parts count from 0");
+  }
   const char decimal = options.csv.decimal.value_or('.');
   if (decimal != '.' && decimal != ',') {
     throw InvalidArgument("--decimal is '.' or ',', not " + quote({&decimal, 1}));
@@ -110,14 +114,14 @@ void check_options(const ReadOptions& options) {
 }
 
 Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
-                     const Expected& expected, Part part = {}) {
+                     const Expected& expected) {
   return with_typed_errors([&] {
     const tilemeans::detail::DefaultFloatModes modes;  // The threads that start here inherit them.
     check_options(options);
     auto state = std::make_unique<DatasetState>();
     state->spill_directory = options.spill_directory;
     state->stop = options.stop;
-    const bool worth_a_look = load(*state, inputs, options, expected, part);
+    const bool worth_a_look = load(*state, inputs, options, expected);
     state->source = std::make_unique<StoredRows>(*state);
     if (worth_a_look && expected.features == 0) warn_of_non_features(*state);
     // The names here and in a writer, and the scratch for array files, whether or not it is in use:
@@ -130,21 +134,15 @@ Dataset open_dataset(const std::vector<std::filesystem::path>& inputs, const Rea
 }
 
 }  // namespace
-
-Dataset open_part(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
-                  Part part) {
-  if (!options.model) return open_dataset(inputs, options, {}, part);
-  const Model& model = *options.model;
-  ReadOptions typed = options;
-  typed.data_type = options.data_type.value_or(model.data_type());
-  return open_dataset(inputs, typed, {"the model", model.columns(), model.features()}, part);
-}
-
 }  // namespace detail
 
 Dataset Dataset::open(const std::vector<std::filesystem::path>& inputs,
                       const ReadOptions& options) {
-  return detail::open_part(inputs, options, {});
+  if (!options.model) return detail::open_dataset(inputs, options, {});
+  const Model& model = *options.model;
+  ReadOptions typed = options;
+  typed.data_type = options.data_type.value_or(model.data_type());
+  return detail::open_dataset(inputs, typed, {"the model", model.columns(), model.features()});
 }
 
 Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include <tilemeans/error.hpp>
 #include <tilemeans/io/dataset.hpp>
 
 #include "src/io/arrays/decoder.hpp"
@@ -40,24 +39,10 @@ struct DatasetAccess {
   static Dataset make(std::unique_ptr<DatasetState> state) { return Dataset(std::move(state)); }
 };
 
-/// One of `count` consecutive parts of the inputs, of about equal size.
-struct Part {
-  int index = 0;
-  int count = 1;
-};
-
-/// As `Dataset::open`, but reads the rows of one part alone, and those may be none. Every part has
-/// the columns and the type of the whole.
-Dataset open_part(const std::vector<std::filesystem::path>& inputs, const ReadOptions& options,
-                  Part part);
-
-/// Reads a part of `inputs` into everything but `state.source`. Returns whether it holds the first
+/// Reads `inputs` into everything but `state.source`. Returns whether it holds the first
 /// rows, and the features were chosen automatically.
 bool load(DatasetState& state, const std::vector<std::filesystem::path>& inputs,
-          const ReadOptions& options, const Expected& expected, Part part);
-
-/// For an input that --missing drop has left no row of.
-BadInput every_row_dropped(const std::string& name);
+          const ReadOptions& options, const Expected& expected);
 
 /// Room for `bytes` that wait to be written out: on disk, unless they are few.
 RowStore waiting_room(std::int64_t bytes, const std::filesystem::path& directory);

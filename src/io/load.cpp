@@ -43,7 +43,10 @@ class Loader {
     context_.collector().finish(context_.memory());
     state_.summary.dropped_rows = state_.stores.dropped_rows();
     state_.summary.peak_bytes = context_.memory().counter().peak();
-    if (state_.stores.rows == 0 && part.count == 1) throw every_row_dropped(first_name_);
+    if (state_.stores.rows == 0 && part.count == 1) {
+      throw BadInput("every row of " + first_name_ +
+                     " has a missing value; leave the sparse columns out with --exclude");
+    }
     return holds_first_rows && selection_->automatic();
   }
 
@@ -211,15 +214,10 @@ class Loader {
 
 }  // namespace
 
-BadInput every_row_dropped(const std::string& name) {
-  return BadInput("every row of " + name +
-                  " has a missing value; leave the sparse columns out with --exclude");
-}
-
 bool load(DatasetState& state, const std::vector<fs::path>& inputs, const ReadOptions& options,
-          const Expected& expected, Part part) {
+          const Expected& expected) {
   state.summary.files = expand_inputs(inputs, state.summary.warnings);
-  return Loader(state, options).run(expected, part);
+  return Loader(state, options).run(expected, options.part);
 }
 
 }  // namespace tilemeans::io::detail

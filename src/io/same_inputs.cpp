@@ -1,15 +1,14 @@
-#include "src/io/same_inputs.hpp"
-
 #include <algorithm>
 #include <string>
 
 #include <tilemeans/error.hpp>
+#include <tilemeans/io/ranks.hpp>
 
 #include "src/io/bytes.hpp"
 #include "src/io/inputs.hpp"
 #include "src/io/text.hpp"
 
-namespace tilemeans::io::detail {
+namespace tilemeans::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -18,15 +17,15 @@ namespace fs = std::filesystem;
 std::string listing(const std::vector<fs::path>& inputs, const std::stop_token& stop) {
   std::vector<std::string> warnings;
   std::string lines;
-  for (const fs::path& file : expand_inputs(inputs, warnings)) {
+  for (const fs::path& file : detail::expand_inputs(inputs, warnings)) {
     std::error_code unusable;
     if (file == "-" || fs::is_other(file, unusable)) {
       throw InvalidArgument("--mpi divides files among the ranks, and cannot do that with " +
-                            display_name(file) + "; save it as a file first");
+                            detail::display_name(file) + "; save it as a file first");
     }
     const auto bytes = static_cast<std::int64_t>(fs::file_size(file, unusable));
-    if (unusable) open_file(file, stop);  // It says why.
-    lines += file.filename().string() + " (" + counted(bytes, "byte") + ")\n";
+    if (unusable) detail::open_file(file, stop);  // It says why.
+    lines += file.filename().string() + " (" + detail::counted(bytes, "byte") + ")\n";
   }
   return lines;
 }
@@ -60,17 +59,17 @@ std::string line_at(const std::string& lines, std::size_t offset) {
 }  // namespace
 
 void check_same_inputs(const std::vector<fs::path>& inputs, const ReadOptions& options,
-                       tilemeans::detail::Team& team) {
+                       ProcessGroup& group) {
   const std::string own = listing(inputs, options.stop);
   std::string first = own;
-  team.broadcast(first);
+  group.broadcast(first);
   if (own != first) {
     const std::size_t offset = std::ranges::mismatch(own, first).in1 - own.begin();
     throw BadInput("every rank must see the same input files, but this one finds " +
                    line_at(own, offset) + " where rank 0 finds " + line_at(first, offset));
   }
   first = settings(options);
-  team.broadcast(first);
+  group.broadcast(first);
   if (first != settings(options)) {
     throw InvalidArgument(
         "the flags for reading, such as --columns and --keep, differ from rank 0's; give every "
@@ -78,4 +77,4 @@ void check_same_inputs(const std::vector<fs::path>& inputs, const ReadOptions& o
   }
 }
 
-}  // namespace tilemeans::io::detail
+}  // namespace tilemeans::io

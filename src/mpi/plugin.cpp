@@ -67,7 +67,7 @@ class World final : public Transport {
 }  // namespace
 }  // namespace tilemeans::detail
 
-tilemeans::detail::Transport* tilemeans_start_mpi() {
+tilemeans::Transport* tilemeans_start_mpi() {
   auto world = std::make_unique<tilemeans::detail::World>();
   if (world->ranks().count == 1) tilemeans::detail::refuse_foreign_launcher();
   return world.release();

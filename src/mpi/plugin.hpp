@@ -6,4 +6,4 @@
 #include <tilemeans/transport.hpp>
 
 /// Starts MPI and returns all its processes; deleting the result ends MPI. It throws `Error`.
-extern "C" TILEMEANS_API tilemeans::detail::Transport* tilemeans_start_mpi();
+extern "C" TILEMEANS_API tilemeans::Transport* tilemeans_start_mpi();

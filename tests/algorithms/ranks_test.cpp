@@ -16,8 +16,6 @@
 namespace tilemeans::testing {
 namespace {
 
-using detail::Reduction;
-
 struct Meeting {
   explicit Meeting(int ranks) : barrier(ranks), offered(ranks) {}
 
@@ -25,13 +23,11 @@ struct Meeting {
   std::vector<std::vector<std::uint64_t>> offered;
 };
 
-class ThreadTransport : public detail::Transport {
+class ThreadTransport : public Transport {
  public:
   ThreadTransport(Meeting& meeting, int rank) : meeting_(meeting), rank_(rank) {}
 
-  detail::Ranks ranks() const override {
-    return {rank_, static_cast<int>(meeting_.offered.size())};
-  }
+  Ranks ranks() const override { return {rank_, static_cast<int>(meeting_.offered.size())}; }
 
   void all_reduce(std::span<std::uint64_t> words, Reduction reduction) override {
     EXPECT_LE(words.size(), 1 << 17);

@@ -31,9 +31,9 @@ for binary in prefix/lib*/libtilemeans*.so prefix/bin/*; do
     fail "$binary needs the libraries above, which are neither installed nor the system's"
   fi
 done
-# <tilemeans/mpi.hpp> is compiled by its user, and needs two internals.
+# <tilemeans/mpi.hpp> is compiled by its user, and needs one internal.
 if nm --dynamic --defined-only --demangle prefix/lib*/libtilemeans*.so | grep -E '^[0-9a-f]+ ' |
-  grep -vE ' tilemeans::detail::(fit_together\(|Transport$)' |
+  grep -vE ' tilemeans::detail::fit_together\(' |
   grep -vE '^\w+ \w ((typeinfo|typeinfo name|vtable) for )?tilemeans::(io::)?([A-Z]|\w+[([])'; then
   fail "the symbols above are exported but not public"
 fi

@@ -20,8 +20,9 @@ Values counting(std::size_t count) {
 
 class InParts : public Files {
  protected:
-  io::Dataset part(int index, int count, const io::ReadOptions& options = {}) const {
-    return io::detail::open_part({folder.path()}, options, {index, count});
+  io::Dataset part(int index, int count, io::ReadOptions options = {}) const {
+    options.part = {index, count};
+    return io::Dataset::open({folder.path()}, options);
   }
 
   /// Expects the parts, end to end, to be the whole. Returns their rows.
@@ -51,6 +52,13 @@ TEST_F(InParts, ArraysAreCutAtAnyRow) {
     EXPECT_EQ(divide(3, {.weights = "1"}), (Counts{3, 4, 3}));
     EXPECT_EQ(std::ranges::max(divide(13)), 1);
   }
+}
+
+TEST_F(InParts, OneThatDoesNotExistIsRefused) {
+  folder.write("a.csv", "x\n1\n2\n");
+  EXPECT_THROW(part(2, 2), InvalidArgument);
+  EXPECT_THROW(part(-1, 2), InvalidArgument);
+  EXPECT_THROW(part(0, 0), InvalidArgument);
 }
 
 TEST_F(InParts, ArraysBeyondTheBudgetAreReadInPlace) {

@@ -6,9 +6,8 @@
 
 namespace tilemeans::cli {
 
-/// `transport` is null without --mpi. With it, the call must be within `team.together`.
-void run_fit(const Arguments& arguments, Console& console, Team& team,
-             tilemeans::detail::Transport* transport);
+/// With --mpi, the call must be within `group.together`.
+void run_fit(const Arguments& arguments, Console& console, ProcessGroup& group);
 void run_predict(const Arguments& arguments, Console& console);
 void run_sweep(const Arguments& arguments, Console& console);
 void run_plan(const Arguments& arguments, Console& console);

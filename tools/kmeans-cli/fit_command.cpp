@@ -4,7 +4,6 @@
 #include <cmath>
 #include <optional>
 #include <set>
-#include <span>
 
 #include <tilemeans/overview.hpp>
 #include <tilemeans/sweep.hpp>
@@ -55,10 +54,10 @@ Projection project(const Workload& workload, const Model& model, const Options& 
 }
 
 /// Collective. Has rank 0 print the warnings that only other ranks had.
-void pass_warnings_on(Console& console, Team& team, std::set<std::string>& known) {
+void pass_warnings_on(Console& console, ProcessGroup& group, std::set<std::string>& known) {
   std::vector<std::string> fresh = console.warnings();
   std::erase_if(fresh, [&known](const std::string& text) { return known.contains(text); });
-  const auto warnings = gather_texts(team, fresh);
+  const auto warnings = gather_texts(group, fresh);
   for (int rank = 0; rank < std::ssize(warnings); ++rank) {
     for (const std::string& text : warnings[rank]) {
       if (!known.insert(text).second || rank == 0) continue;
@@ -71,38 +70,33 @@ void pass_warnings_on(Console& console, Team& team, std::set<std::string>& known
 /// Collective. It also has rank 0 print the other ranks' fallbacks.
 std::vector<RankOutcome> gather_outcomes(const Workload& workload, const Report& report,
                                          Console& console) {
-  Team& team = workload.team();
+  ProcessGroup& group = workload.group();
   std::vector<std::string> notes;
   for (const Fallback& fallback : report.fallbacks) {
-    if (!team.leads())
-      notes.push_back(from_rank(team.ranks().rank, "fell back from " + fallback_text(fallback)));
+    if (!group.leads())
+      notes.push_back(from_rank(group.ranks().rank, "fell back from " + fallback_text(fallback)));
   }
-  for (const auto& of_rank : gather_texts(team, notes)) {
+  for (const auto& of_rank : gather_texts(group, notes)) {
     for (const std::string& note : of_rank) console.note(note);
   }
 
-  std::vector<RankOutcome> outcomes(team.ranks().count);
-  std::ranges::fill(std::as_writable_bytes(std::span(outcomes)), std::byte{0});
-  outcomes[team.ranks().rank] = {.rows = workload.data().rows(),
-                                 .fallbacks = std::ssize(report.fallbacks),
-                                 .peak_host_bytes = workload.peak_host_bytes(),
-                                 .peak_device_bytes = report.peak_device_bytes,
-                                 .device = report.plan.device,
-                                 .rung = report.plan.rung,
-                                 .rows_in_memory = workload.data().in_memory()};
-  team.join(std::span(outcomes));
-  return outcomes;
+  return group.gather(RankOutcome{.rows = workload.data().rows(),
+                                  .fallbacks = std::ssize(report.fallbacks),
+                                  .peak_host_bytes = workload.peak_host_bytes(),
+                                  .peak_device_bytes = report.peak_device_bytes,
+                                  .device = report.plan.device,
+                                  .rung = report.plan.rung,
+                                  .rows_in_memory = workload.data().in_memory()});
 }
 
 }  // namespace
 
-void run_fit(const Arguments& arguments, Console& console, Team& team,
-             tilemeans::detail::Transport* transport) {
+void run_fit(const Arguments& arguments, Console& console, ProcessGroup& group) {
   Outputs outputs(arguments);
-  Workload workload(arguments, console, team);
+  Workload workload(arguments, console, group);
   const ColumnSpread spread = survey(workload, arguments, console);
   std::set<std::string> known_warnings;
-  pass_warnings_on(console, team, known_warnings);
+  pass_warnings_on(console, group, known_warnings);
   LabelTables tables(outputs, workload, workload.options().k);
   Observer observer(arguments, workload, console);
 
@@ -111,14 +105,12 @@ void run_fit(const Arguments& arguments, Console& console, Team& team,
   workload.run([&](std::int64_t host_budget) {
     options = observer.options(host_budget);
     options.label_sink = tables.sink();
-    const Input rows = workload.data().input();
-    team.check();  // The library expects every rank to come.
-    result = transport != nullptr ? fit_together(rows, options, *transport) : fit(rows, options);
+    result = group.fit(workload.data().input(), options);
     return result->report.peak_host_bytes;
   });
   Run run{arguments, workload, console, result->report};
   if (arguments.mpi) run.ranks = gather_outcomes(workload, result->report, console);
-  pass_warnings_on(console, team, known_warnings);
+  pass_warnings_on(console, group, known_warnings);
   tables.finish();
 
   if (outputs.report() != nullptr) {
@@ -128,15 +120,15 @@ void run_fit(const Arguments& arguments, Console& console, Team& team,
   }
   // No file appears unless every rank has come this far, and after that only rank 0 can fail.
   console.throw_if_stopped();
-  team.check();
-  if (!team.leads()) return;
+  group.check();
+  if (!group.leads()) return;
   outputs.commit(result->model, console);
   print_outcome(arguments, console, run, *result);
 }
 
 void run_sweep(const Arguments& arguments, Console& console) {
   Outputs outputs(arguments);
-  Team alone;
+  ProcessGroup alone;
   Workload workload(arguments, console, alone);
   const ColumnSpread spread = survey(workload, arguments, console);
   Observer observer(arguments, workload, console);

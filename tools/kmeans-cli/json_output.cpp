@@ -106,7 +106,7 @@ std::string as_json(const Run& run, const Result& result) {
            {"inertia", result.inertia},
            {"cluster_sizes", result.cluster_sizes},
            {"imbalance", result.imbalance},
-           {"ranks", run.workload.team().ranks().count}};
+           {"ranks", run.workload.group().ranks().count}};
   for (const RankOutcome& rank : run.ranks) own["by_rank"].push_back(describe(rank));
   return run_line(run, own);
 }

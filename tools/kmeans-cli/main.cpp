@@ -19,8 +19,6 @@
 namespace tilemeans::cli {
 namespace {
 
-using tilemeans::detail::Transport;
-
 int exit_status(ErrorKind kind) {
   switch (kind) {
     case ErrorKind::invalid_argument: return 2;
@@ -37,10 +35,10 @@ int exit_status(ErrorKind kind) {
   return 1;
 }
 
-void run(const Arguments& arguments, Console& console, Team& team, Transport* transport) {
+void run(const Arguments& arguments, Console& console, ProcessGroup& group) {
   switch (arguments.command) {
     case Command::print_text: return console.print(arguments.text);
-    case Command::fit: return run_fit(arguments, console, team, transport);
+    case Command::fit: return run_fit(arguments, console, group);
     case Command::predict: return run_predict(arguments, console);
     case Command::sweep: return run_sweep(arguments, console);
     case Command::plan: return run_plan(arguments, console);
@@ -89,16 +87,16 @@ Failure describe(const std::exception& exception, const Arguments& arguments) {
 }
 
 /// Prints the failure of the first rank that has one of its own, and returns its status for all.
-int report(Failure failure, bool own, bool as_json, Console& console, Team& team) {
-  const int ranks = team.ranks().count;
-  const int rank = team.ranks().rank;
+int report(Failure failure, bool own, bool as_json, Console& console, ProcessGroup& group) {
+  const int ranks = group.ranks().count;
+  const int rank = group.ranks().rank;
   const int speaker =
-      static_cast<int>(ranks - team.maximum(std::int64_t{own ? ranks - rank : 0})) % ranks;
-  if (team.any(!own) && own) failure.message = from_rank(rank, failure.message);
+      static_cast<int>(ranks - group.maximum(std::int64_t{own ? ranks - rank : 0})) % ranks;
+  if (group.any(!own) && own) failure.message = from_rank(rank, failure.message);
   std::string json = failure_json(failure);
-  team.broadcast(failure.message, speaker);
-  team.broadcast(json, speaker);
-  team.broadcast(std::span(&failure.status, 1), speaker);
+  group.broadcast(failure.message, speaker);
+  group.broadcast(json, speaker);
+  group.broadcast(std::span(&failure.status, 1), speaker);
 
   console.error(failure.message);
   try {
@@ -114,30 +112,30 @@ int run_and_report(int argc, const char* const* argv) {
   Console console(signals.token());
   Arguments arguments;
   std::unique_ptr<Transport> transport;
-  Team team;
+  ProcessGroup group;
   try {
     // Before anything can fail: ranks wait for ever for one that left without starting MPI.
     if (has_flag(argc, argv, "--mpi")) transport = start_mpi();
-    team = Team(transport.get());
-    console.set_mute(!team.leads());
-    team.together([&] {
+    group = ProcessGroup(transport.get());
+    console.set_mute(!group.leads());
+    group.together([&] {
       arguments = parse_arguments(argc, argv);
-      if (!team.leads()) arguments.outputs = {};
+      if (!group.leads()) arguments.outputs = {};
       console.set_quiet(arguments.quiet);
-      run(arguments, console, team, transport.get());
+      run(arguments, console, group);
     });
     return 0;
   } catch (const std::exception& exception) {
     const Failure failure = describe(exception, arguments);
-    const bool own = team.alone() || !is_from_another_rank(exception);
+    const bool own = group.alone() || !is_from_another_rank(exception);
     const bool as_json = has_flag(argc, argv, "--json");
     try {
-      return report(failure, own, as_json, console, team);
+      return report(failure, own, as_json, console, group);
     } catch (const IoError&) {
       // MPI itself has failed, so this rank speaks for itself. Its transport then ends the others.
       console.set_mute(false);
-      team = Team();
-      return report(failure, true, as_json, console, team);
+      group = ProcessGroup();
+      return report(failure, true, as_json, console, group);
     }
   }
 }

@@ -29,7 +29,7 @@ fs::path find_plugin() {
 
 }  // namespace
 
-std::unique_ptr<tilemeans::detail::Transport> start_mpi() {
+std::unique_ptr<Transport> start_mpi() {
   const fs::path file = find_plugin();
   if (!fs::exists(file)) {
     throw InvalidArgument("--mpi needs the plugin " + file.string() +
@@ -45,8 +45,7 @@ std::unique_ptr<tilemeans::detail::Transport> start_mpi() {
                           "; put the lib folder of the MPI that it was built with on "
                           "LD_LIBRARY_PATH");
   }
-  return std::unique_ptr<tilemeans::detail::Transport>(
-      reinterpret_cast<decltype(&tilemeans_start_mpi)>(entry)());
+  return std::unique_ptr<Transport>(reinterpret_cast<decltype(&tilemeans_start_mpi)>(entry)());
 }
 
 }  // namespace tilemeans::cli

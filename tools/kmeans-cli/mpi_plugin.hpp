@@ -8,6 +8,6 @@ namespace tilemeans::cli {
 
 /// Loads the plugin and starts MPI, which ends with the result. Throws `InvalidArgument` if the
 /// plugin or MPI is absent.
-std::unique_ptr<tilemeans::detail::Transport> start_mpi();
+std::unique_ptr<Transport> start_mpi();
 
 }  // namespace tilemeans::cli

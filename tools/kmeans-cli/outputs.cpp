@@ -46,10 +46,10 @@ void Outputs::commit(const Model& model, Console& console) {
 
 LabelTables::LabelTables(Outputs& outputs, Workload& workload, std::int64_t k)
     : outputs_(outputs), workload_(workload), k_(k) {
-  Team& team = workload.team();
-  if (!team.alone() && team.any(outputs.labels_ || outputs.representatives_)) {
-    relay_.emplace(workload.data(), team);
-    workload.reserve(io::detail::LabelRelay::held_bytes);
+  ProcessGroup& group = workload.group();
+  if (!group.alone() && group.any(outputs.labels_ || outputs.representatives_)) {
+    relay_.emplace(workload.data(), group);
+    workload.reserve(io::LabelRelay::held_bytes);
   }
   if (outputs.labels_) labels_.emplace(*outputs.labels_, rows(), outputs.arguments_.writing);
   if (outputs.representatives_) workload.reserve(k * io::RepresentativeWriter::bytes_per_cluster);

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include <tilemeans/io.hpp>
+#include <tilemeans/io/ranks.hpp>
 
 #include "arguments.hpp"
 #include "console.hpp"
 #include "src/base/system/atomic_file.hpp"
-#include "src/io/write/label_relay.hpp"
 #include "workload.hpp"
 
 namespace tilemeans::cli {
@@ -52,7 +52,7 @@ class LabelTables {
   Outputs& outputs_;
   Workload& workload_;
   std::int64_t k_;
-  std::optional<io::detail::LabelRelay> relay_;
+  std::optional<io::LabelRelay> relay_;
   std::optional<io::LabelWriter> labels_;
   std::optional<io::RepresentativeWriter> representatives_;
 };

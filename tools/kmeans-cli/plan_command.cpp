@@ -36,7 +36,7 @@ Plan plan_for_absent_gpu(const Shape& shape, Options options) {
 }
 
 Forecast forecast_files(const Arguments& arguments, Console& console, bool absent_gpu) {
-  Team alone;
+  ProcessGroup alone;
   Workload workload(arguments, console, alone);
   Forecast latest{.k = workload.options().k};
   const auto job = [&](std::int64_t host_budget) {

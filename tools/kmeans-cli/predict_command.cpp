@@ -29,7 +29,7 @@ void tally(const LabelBatch& batch, const tilemeans::detail::Rows& rows, Predict
 void run_predict(const Arguments& arguments, Console& console) {
   Outputs outputs(arguments);
   const Model model = Model::load(arguments.model_to_load);
-  Team alone;
+  ProcessGroup alone;
   Workload workload(arguments, console, alone, model);
   LabelTables tables(outputs, workload, model.k());
   const LabelSink sink = tables.sink();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 namespace tilemeans::cli {
@@ -15,16 +14,14 @@ std::string from_rank(int rank, const std::string& text) {
   return "rank " + std::to_string(rank) + ": " + text;
 }
 
-std::vector<std::vector<std::string>> gather_texts(Team& team,
+std::vector<std::vector<std::string>> gather_texts(ProcessGroup& group,
                                                    const std::vector<std::string>& texts) {
-  std::vector<std::int64_t> counts(team.ranks().count);
-  counts[team.ranks().rank] = std::ssize(texts);
-  team.join(std::span(counts));
+  const std::vector<std::int64_t> counts = group.gather<std::int64_t>(std::ssize(texts));
   std::vector<std::vector<std::string>> all(counts.size());
-  all[team.ranks().rank] = texts;
+  all[group.ranks().rank] = texts;
   for (int rank = 0; rank < std::ssize(all); ++rank) {
     all[rank].resize(counts[rank]);
-    for (std::string& text : all[rank]) team.broadcast(text, rank);
+    for (std::string& text : all[rank]) group.broadcast(text, rank);
   }
   return all;
 }
@@ -32,9 +29,9 @@ std::vector<std::vector<std::string>> gather_texts(Team& team,
 void RollCall::answer() {
   // The news comes only once, and the work may have lost it among errors of its own.
   if (heard_) std::rethrow_exception(heard_);
-  if (team_.alone() || Clock::now() < next_) return;
+  if (group_.alone() || Clock::now() < next_) return;
   try {
-    team_.any(true);
+    group_.any(true);
   } catch (...) {
     heard_ = std::current_exception();
     throw;
@@ -44,7 +41,7 @@ void RollCall::answer() {
 
 void RollCall::finish(const Console& console) {
   if (heard_) std::rethrow_exception(heard_);
-  while (team_.any(false)) console.throw_if_stopped();
+  while (group_.any(false)) console.throw_if_stopped();
 }
 
 }  // namespace tilemeans::cli

@@ -8,12 +8,11 @@
 #include <string>
 #include <vector>
 
+#include <tilemeans/process_group.hpp>
+
 #include "console.hpp"
-#include "src/base/team.hpp"
 
 namespace tilemeans::cli {
-
-using tilemeans::detail::Team;
 
 /// Whether `error` is only the news of another rank's.
 bool is_from_another_rank(const std::exception& error);
@@ -22,13 +21,13 @@ bool is_from_another_rank(const std::exception& error);
 std::string from_rank(int rank, const std::string& text);
 
 /// Every rank's `texts`, by rank.
-std::vector<std::vector<std::string>> gather_texts(Team& team,
+std::vector<std::vector<std::string>> gather_texts(ProcessGroup& group,
                                                    const std::vector<std::string>& texts);
 
 /// Lets ranks that work on their own, for as long as each needs, hear soon of one that has failed.
 class RollCall {
  public:
-  explicit RollCall(Team& team) : team_(team) {}
+  explicit RollCall(ProcessGroup& group) : group_(group) {}
 
   /// To be called often during the work; it throws if another rank has failed.
   void answer();
@@ -39,7 +38,7 @@ class RollCall {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::seconds interval{2};
 
-  Team& team_;
+  ProcessGroup& group_;
   Clock::time_point next_ = Clock::now() + interval;
   std::exception_ptr heard_;
 };

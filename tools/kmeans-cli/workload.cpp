@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <limits>
 
+#include <tilemeans/io/ranks.hpp>
 #include <tilemeans/plan.hpp>
 
 #include "src/base/system/limits.hpp"
 #include "src/base/system/spill_file.hpp"
-#include "src/io/dataset_state.hpp"
-#include "src/io/same_inputs.hpp"
-#include "src/runtime/machine_share.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {
@@ -42,8 +40,8 @@ void check_machine(const Execution& execution, Command command) {
   }
 }
 
-Options with_share_of_machine(Options options, const Team& team) {
-  options.execution = tilemeans::detail::share_of_machine(options.execution, team.ranks());
+Options with_share_of_machine(Options options, const ProcessGroup& group) {
+  options.execution = group.share_of_machine(options.execution);
   return options;
 }
 
@@ -61,10 +59,10 @@ OutOfMemory host_budget_too_small(std::int64_t budget, std::int64_t minimum) {
           minimum};
 }
 
-Workload::Workload(const Arguments& arguments, Console& console, Team& team,
+Workload::Workload(const Arguments& arguments, Console& console, ProcessGroup& group,
                    const std::optional<Model>& model)
-    : team_(team),
-      options_(with_share_of_machine(arguments.options, team)),
+    : group_(group),
+      options_(with_share_of_machine(arguments.options, group)),
       budget_(options_.execution.host_memory),
       reserved_(model ? static_cast<std::int64_t>(model->centroids().size_bytes()) : 0),
       data_(read(arguments, console, model)) {
@@ -85,11 +83,12 @@ Workload::Workload(const Arguments& arguments, Console& console, Team& team,
 io::Dataset Workload::read(const Arguments& arguments, Console& console,
                            const std::optional<Model>& model) {
   const Execution& execution = options_.execution;
-  const tilemeans::detail::Ranks& ranks = team_.ranks();
+  const Ranks& ranks = group_.ranks();
   check_machine(execution, arguments.command);
-  if (arguments.mpi) io::detail::check_same_inputs(arguments.inputs, arguments.reading, team_);
+  if (arguments.mpi) io::check_same_inputs(arguments.inputs, arguments.reading, group_);
   io::ReadOptions options = arguments.reading;
   options.model = model;
+  options.part = {ranks.rank, ranks.count};
   options.host_memory = left_of(budget_, reserved_);
   if (arguments.options.execution.host_memory == 0 && arguments.policy.pause_below_available != 0) {
     // Otherwise our own rows could cause a pause that never ends.
@@ -99,19 +98,18 @@ io::Dataset Workload::read(const Arguments& arguments, Console& console,
   options.threads = execution.threads;
   options.spill_directory = execution.spill_directory;
   options.stop = console.stop();
-  RollCall roll_call(team_);
+  RollCall roll_call(group_);
   options.on_progress = [&](const io::ReadProgress& progress) {
     roll_call.answer();
     console.show({.name = "reading",
                   .fraction = progress.fraction,
-                  .detail = counted(progress.rows, "row") + (team_.alone() ? "" : " on rank 0")});
+                  .detail = counted(progress.rows, "row") + (group_.alone() ? "" : " on rank 0")});
   };
   console.show({.name = "reading"});
 
   for (;;) {
     try {
-      io::Dataset data =
-          io::detail::open_part(arguments.inputs, options, {ranks.rank, ranks.count});
+      io::Dataset data = io::Dataset::open(arguments.inputs, options);
       roll_call.finish(console);
       return data;
     } catch (const OutOfMemory& error) {
@@ -125,26 +123,31 @@ io::Dataset Workload::read(const Arguments& arguments, Console& console,
 }
 
 void Workload::count_rows(Console& console) {
-  for (const auto& warnings : gather_texts(team_, data_.summary().warnings)) console.warn(warnings);
-  rows_ = team_.share(data_.rows());
-  dropped_rows_ = team_.sum(data_.summary().dropped_rows);
-  if (rows_.total == 0) throw io::detail::every_row_dropped(data_.summary().files[0].string());
-  if (const std::int64_t idle = team_.sum(data_.rows() == 0 ? 1 : 0); idle > 0) {
-    console.warn(grouped(idle) + " of " + counted(team_.ranks().count, "rank") +
+  for (const auto& warnings : gather_texts(group_, data_.summary().warnings))
+    console.warn(warnings);
+  rows_ = group_.sum(data_.rows());
+  first_row_ = group_.sum_before(data_.rows());
+  dropped_rows_ = group_.sum(data_.summary().dropped_rows);
+  if (rows_ == 0) {
+    throw BadInput("every row of " + data_.summary().files[0].string() +
+                   " has a missing value; leave the sparse columns out with --exclude");
+  }
+  if (const std::int64_t idle = group_.sum(data_.rows() == 0 ? 1 : 0); idle > 0) {
+    console.warn(grouped(idle) + " of " + counted(group_.ranks().count, "rank") +
                  " got no rows, since a CSV file or a Parquet row group is never divided; split "
                  "the input further, or start fewer ranks");
   }
 }
 
 std::optional<std::int64_t> Workload::try_once(const Job& job, std::int64_t job_budget) {
-  team_.check();  // A rank that has failed already would not take part in what follows.
+  group_.check();  // A rank that has failed already would not take part in what follows.
   try {
-    team_.together([&] { peak_ = std::max(peak_, held_bytes() + job(job_budget)); });
+    group_.together([&] { peak_ = std::max(peak_, held_bytes() + job(job_budget)); });
     return std::nullopt;
   } catch (const OutOfMemory& error) {
-    const bool own = team_.alone() || !is_from_another_rank(error);
+    const bool own = group_.alone() || !is_from_another_rank(error);
     if (own && (!names_host_minimum(error) || error.minimum_bytes() <= job_budget)) throw;
-    if (!team_.any(own)) throw;
+    if (!group_.any(own)) throw;
     return own ? error.minimum_bytes() : 0;
   }
 }
@@ -155,8 +158,8 @@ std::int64_t Workload::attempt(const Job& job, std::int64_t budget) {
     const bool is_short = *needed > 0;
     if (is_short) minimum = std::min(minimum, held_bytes() + *needed);
     const bool can_make_room = is_short && data_.in_memory() && !output_has_begun_;
-    if (!team_.any(can_make_room)) {
-      const std::int64_t for_all = team_.maximum(std::max(is_short ? minimum : 0, least_to_read_));
+    if (!group_.any(can_make_room)) {
+      const std::int64_t for_all = group_.maximum(std::max(is_short ? minimum : 0, least_to_read_));
       return is_short ? for_all : 0;
     }
     if (can_make_room) data_.move_to_disk();
@@ -168,7 +171,7 @@ void Workload::run(const Job& job) {
   const bool could_read = budget_ == 0 || budget_ >= least_to_read_;
   const std::int64_t minimum = could_read ? attempt(job, budget_) : find_minimum(job);
   if (minimum != 0) throw host_budget_too_small(budget_, minimum);
-  team_.check();
+  group_.check();
 }
 
 std::int64_t Workload::find_minimum(const Job& job) { return attempt(job, 1); }

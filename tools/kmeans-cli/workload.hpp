@@ -22,15 +22,15 @@ class Workload {
   using Job = std::function<std::int64_t(std::int64_t host_budget)>;
 
   /// Reads the inputs, and any starting centroids; with a `model`, that model's features.
-  Workload(const Arguments& arguments, Console& console, Team& team,
+  Workload(const Arguments& arguments, Console& console, ProcessGroup& group,
            const std::optional<Model>& model = {});
 
   const io::Dataset& data() const { return data_; }
   /// Over all ranks.
-  std::int64_t rows() const { return rows_.total; }
+  std::int64_t rows() const { return rows_; }
   std::int64_t dropped_rows() const { return dropped_rows_; }
-  bool holds_first_row() const { return rows_.first == 0 && data_.rows() > 0; }
-  Team& team() const { return team_; }
+  bool holds_first_row() const { return first_row_ == 0 && data_.rows() > 0; }
+  ProcessGroup& group() const { return group_; }
   /// The command line's options, with the data's names and the starting centroids.
   const Options& options() const { return options_; }
 
@@ -60,7 +60,7 @@ class Workload {
   /// too small, or else 0.
   std::int64_t attempt(const Job& job, std::int64_t budget);
 
-  Team& team_;
+  ProcessGroup& group_;
   Options options_;
   const std::int64_t budget_;
   std::int64_t reserved_ = 0;
@@ -70,7 +70,8 @@ class Workload {
   bool output_has_begun_ = false;
   io::Dataset data_;
   std::optional<io::Dataset> initial_centroids_;
-  Team::Share rows_;
+  std::int64_t rows_ = 0;
+  std::int64_t first_row_ = 0;
   std::int64_t dropped_rows_ = 0;
 };
 

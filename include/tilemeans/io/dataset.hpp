@@ -34,6 +34,12 @@ struct ReadProgress {
   std::optional<double> fraction{};  ///< From 0 to 1; absent for a pipe.
 };
 
+/// One of `count` consecutive parts of the inputs, of about equal size.
+struct Part {
+  int index = 0;
+  int count = 1;
+};
+
 /// Fields are only ever appended. Columns with no name are called "0", "1", and so on. A list
 /// column `e` gives the features `e[0]`, `e[1]`, ..., and is chosen as a whole.
 struct ReadOptions {
@@ -54,6 +60,8 @@ struct ReadOptions {
   std::filesystem::path spill_directory{};  ///< Empty is $TMPDIR, or else /var/tmp.
   std::stop_token stop{};                   ///< A request makes the call throw `Cancelled`.
   std::function<void(const ReadProgress&)> on_progress{};  ///< On the calling thread.
+  /// The rows to read. One of several parts may have none, but has the whole's columns and type.
+  Part part{};
 };
 
 /// A column that is not a feature.
