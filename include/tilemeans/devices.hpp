@@ -27,6 +27,10 @@ struct DeviceInfo {
 /// The CPU, then every GPU. With no GPU, one entry for `Device::cuda()` says why.
 TILEMEANS_API std::vector<DeviceInfo> devices();
 
+/// The host memory that this process can still take, under its cgroups and rlimits. Unlike
+/// `devices`, it wakes no GPU.
+TILEMEANS_API std::int64_t available_host_bytes();
+
 /// The library's version, such as "0.1.0". Results are the same bytes within one version.
 TILEMEANS_API const char* version() noexcept;
 

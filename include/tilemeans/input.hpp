@@ -24,6 +24,16 @@ enum class DataType { float32, float64, float16, int8, uint8 };
 
 TILEMEANS_API std::string_view to_string(DataType type) noexcept;
 
+/// Bytes per value.
+constexpr std::int64_t size_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::float64: return 8;
+    case DataType::float32: return 4;
+    case DataType::float16: return 2;
+    default: return 1;
+  }
+}
+
 template <class T>
 consteval DataType data_type_of() {
   if constexpr (std::is_same_v<T, float>) {

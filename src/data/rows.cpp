@@ -59,15 +59,6 @@ std::int64_t aligned(std::int64_t bytes) { return round_up<std::int64_t>(bytes, 
 
 }  // namespace
 
-std::int64_t size_of(DataType type) {
-  switch (type) {
-    case DataType::float64: return 8;
-    case DataType::float32: return 4;
-    case DataType::float16: return 2;
-    default: return 1;
-  }
-}
-
 void check_shape(std::int64_t rows, std::int64_t features) {
   if (rows < 0 || rows > most_rows) {
     throw InvalidArgument("the input has " + std::to_string(rows) + " rows; the limit is 2^40");

@@ -28,9 +28,6 @@ inline constexpr std::int64_t most_features = std::int64_t{1} << 22;
 /// Throws `InvalidArgument` for a shape outside the limits.
 void check_shape(std::int64_t rows, std::int64_t features);
 
-/// Bytes per value.
-std::int64_t size_of(DataType type);
-
 /// float64 for float64, and float32 for all else.
 constexpr DataType compute_type(DataType stored) {
   return stored == DataType::float64 ? DataType::float64 : DataType::float32;

@@ -31,7 +31,11 @@ class StoredRows final : public RowSource {
 
   void read_weights(std::int64_t first_row, std::span<double> weights) override {
     check_range(first_row, std::ssize(weights));
-    stores_.weights.read(first_row * 8, std::ssize(weights) * 8, weights.data());
+    if (stores_.weighted) {
+      stores_.weights.read(first_row * 8, std::ssize(weights) * 8, weights.data());
+    } else {
+      std::ranges::fill(weights, 1);
+    }
   }
 
   void read(std::int64_t first_row, std::int64_t count, void* values) override {
@@ -145,6 +149,10 @@ Dataset Dataset::open(const std::vector<std::filesystem::path>& inputs,
   return detail::open_dataset(inputs, typed, {"the model", model.columns(), model.features()});
 }
 
+void check_spill_directory(const std::filesystem::path& directory) {
+  const tilemeans::detail::SpillFile trial(directory);
+}
+
 Dataset read_centroids(const std::filesystem::path& file, const Dataset& data,
                        const CsvOptions& csv) {
   const detail::DatasetState& state = detail::DatasetAccess::state(data);
@@ -187,6 +195,10 @@ bool Dataset::in_memory() const noexcept { return state_->stores.values.in_memor
 
 std::int64_t Dataset::held_bytes() const noexcept {
   return state_->stores.held_bytes() + state_->overhead_bytes;
+}
+
+void Dataset::read_weights(std::int64_t first_row, std::span<double> weights) const {
+  state_->source->read_weights(first_row, weights);
 }
 
 std::int64_t Dataset::original_row(std::int64_t row) const {

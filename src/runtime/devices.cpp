@@ -20,6 +20,8 @@ std::vector<DeviceInfo> devices() {
   return all;
 }
 
+std::int64_t available_host_bytes() { return detail::available_host_memory(); }
+
 const char* version() noexcept { return TILEMEANS_VERSION; }
 
 }  // namespace tilemeans

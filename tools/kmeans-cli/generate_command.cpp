@@ -4,14 +4,36 @@
 #include <tilemeans/io.hpp>
 
 #include "commands.hpp"
-#include "kernels/common/random.hpp"
-#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {
 namespace {
 
-using tilemeans::detail::RandomStream;
+/// SplitMix64 by counter. It is apart from the library's, so that a seed's file outlasts versions.
+class Draws {
+ public:
+  explicit Draws(std::uint64_t seed) : key_(mix(seed + step)) {}
+
+  Draws child(std::int64_t index) const { return Draws(bits(index)); }
+  std::uint64_t bits(std::int64_t index) const {
+    return mix(key_ + step * static_cast<std::uint64_t>(index));
+  }
+  /// Strictly between 0 and 1.
+  double uniform(std::int64_t index) const {
+    return static_cast<double>(static_cast<std::int64_t>((bits(index) >> 11) | 1)) * 0x1p-53;
+  }
+
+ private:
+  static constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+
+  static std::uint64_t mix(std::uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  }
+
+  std::uint64_t key_;
+};
 
 /// Gaussian blobs with centres between -10 and 10. A row depends only on the seed and its number,
 /// so that a file of any size takes no memory.
@@ -32,19 +54,20 @@ class Blobs final : public RowSource {
     console_.throw_if_stopped();
     console_.show({.name = "writing",
                    .fraction = static_cast<double>(first_row) / static_cast<double>(rows())});
-    tilemeans::detail::with_compute_type(data_type(), [&]<class Value>(Value) {
-      for (std::int64_t row = 0; row < count; ++row) {
-        fill(first_row + row, static_cast<Value*>(values) + row * features());
+    for (std::int64_t row = 0; row < count; ++row) {
+      if (data_type() == DataType::float64) {
+        fill(first_row + row, static_cast<double*>(values) + row * features());
+      } else {
+        fill(first_row + row, static_cast<float*>(values) + row * features());
       }
-    });
+    }
   }
 
  private:
   template <class Value>
   void fill(std::int64_t row, Value* values) const {
-    const RandomStream own = random_.child(0).child(row);
-    const RandomStream centre =
-        random_.child(1).child(static_cast<std::int64_t>(own.bits(-1) % k_));
+    const Draws own = random_.child(0).child(row);
+    const Draws centre = random_.child(1).child(static_cast<std::int64_t>(own.bits(-1) % k_));
     const auto set = [&](std::int64_t f, double noise) {
       values[f] = static_cast<Value>(20 * centre.uniform(f) - 10 + noise);
     };
@@ -60,7 +83,7 @@ class Blobs final : public RowSource {
   Shape shape_;
   std::uint64_t k_;
   double spread_;
-  RandomStream random_;
+  Draws random_;
   Console& console_;
 };
 

@@ -23,12 +23,12 @@ constexpr std::int64_t most_ranks = 400;
 /// closing bracket replaces.
 class PageWriter {
  public:
-  explicit PageWriter(tilemeans::detail::AtomicFile& file) : file_(file) {}
+  explicit PageWriter(io::RawFile& file) : file_(file) {}
 
   void markup(std::string_view text) {
-    file_.write(buffer_.data(), std::ssize(buffer_));
+    file_.write(buffer_);
     buffer_.clear();
-    if (!text.empty()) file_.write(text.data(), std::ssize(text));
+    if (!text.empty()) file_.write(text);
   }
 
   PageWriter& key(const char* name) {
@@ -74,7 +74,7 @@ class PageWriter {
     buffer_ += {close, ','};
   }
 
-  tilemeans::detail::AtomicFile& file_;
+  io::RawFile& file_;
   std::string buffer_;
 };
 
@@ -244,7 +244,7 @@ void write_run(PageWriter& page, const Run& run) {
 
 }  // namespace
 
-void write_report(tilemeans::detail::AtomicFile& file, const Run& run, const History& history,
+void write_report(io::RawFile& file, const Run& run, const History& history,
                   const ClusterView* clusters, const SweepResult* sweep) {
   PageWriter page(file);
   page.markup(page_before_data);

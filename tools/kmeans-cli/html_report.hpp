@@ -1,11 +1,11 @@
 #pragma once
 
+#include <tilemeans/io/writers.hpp>
 #include <tilemeans/overview.hpp>
 #include <tilemeans/sweep.hpp>
 
 #include "history.hpp"
 #include "outcome.hpp"
-#include "src/base/system/atomic_file.hpp"
 
 namespace tilemeans::cli {
 
@@ -17,7 +17,7 @@ struct ClusterView {
 
 /// Writes a page that needs no other file and no network. `clusters` or `sweep` may be null. Its
 /// size is bounded, whatever the numbers of rows, features and clusters.
-void write_report(tilemeans::detail::AtomicFile& file, const Run& run, const History& history,
+void write_report(io::RawFile& file, const Run& run, const History& history,
                   const ClusterView* clusters, const SweepResult* sweep);
 
 }  // namespace tilemeans::cli

@@ -10,6 +10,13 @@
 #include "text.hpp"
 
 namespace tilemeans::cli {
+namespace {
+
+std::string cannot_write(const std::filesystem::path& file, int error) {
+  return "cannot write " + file.string() + ": " + std::generic_category().message(error);
+}
+
+}  // namespace
 
 std::string fallback_text(const Fallback& fallback) {
   const auto place = [](const Plan& plan) {
@@ -44,20 +51,22 @@ void Observer::begin() {
   if (std::exchange(begun_, true) || file.empty()) return;
   // A log is written in place, so that it can be followed and outlasts a kill.
   const int mode = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
-  metrics_ = tilemeans::detail::Descriptor(
-      open(file.c_str(), arguments_.options.checkpoint.resume ? mode : mode | O_TRUNC, 0666));
-  if (!metrics_) tilemeans::detail::throw_io_error("cannot write " + file.string(), "open", errno);
+  const int descriptor =
+      open(file.c_str(), arguments_.options.checkpoint.resume ? mode : mode | O_TRUNC, 0666);
+  if (descriptor >= 0) metrics_.reset(fdopen(descriptor, "a"));
+  if (!metrics_) {
+    const int error = errno;
+    throw IoError(cannot_write(file, error), {.name = "open", .code = error});
+  }
   log(first_sample_);
 }
 
 void Observer::log(const std::string& line) {
   if (!metrics_) return;
-  if (const int error = metrics_.append(std::ssize(line), line.data()); error != 0) {
-    // The fit is worth more than its log.
-    console_.warn("cannot write " + arguments_.outputs.metrics.string() + ": " +
-                  std::generic_category().message(error) + "; going on without metrics");
-    metrics_ = {};
-  }
+  if (std::fputs(line.c_str(), metrics_.get()) >= 0 && std::fflush(metrics_.get()) == 0) return;
+  // The fit is worth more than its log.
+  console_.warn(cannot_write(arguments_.outputs.metrics, errno) + "; going on without metrics");
+  metrics_.reset();
 }
 
 void Observer::on_start(const FitStart& start) {

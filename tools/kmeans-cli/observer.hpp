@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdio>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -10,7 +12,6 @@
 #include "arguments.hpp"
 #include "console.hpp"
 #include "history.hpp"
-#include "src/base/system/descriptor.hpp"
 #include "workload.hpp"
 
 namespace tilemeans::cli {
@@ -39,6 +40,10 @@ class Observer final : public Callback {
   void on_warning(std::string_view message) override;
 
  private:
+  struct CloseFile {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+
   /// Counts from 1 for the trials of --refine, which follow the starts; otherwise it is 0.
   int trial_of(int restart) const;
   Steering on_sample(ResourceSample sample);
@@ -62,7 +67,7 @@ class Observer final : public Callback {
   History history_;
   bool begun_ = false;
   std::string first_sample_;  ///< It comes before the library has accepted the job.
-  tilemeans::detail::Descriptor metrics_;
+  std::unique_ptr<std::FILE, CloseFile> metrics_;
 };
 
 }  // namespace tilemeans::cli

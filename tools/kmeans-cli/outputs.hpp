@@ -9,7 +9,6 @@
 
 #include "arguments.hpp"
 #include "console.hpp"
-#include "src/base/system/atomic_file.hpp"
 #include "workload.hpp"
 
 namespace tilemeans::cli {
@@ -21,7 +20,7 @@ class Outputs {
   explicit Outputs(const Arguments& arguments);
 
   /// Null if no report is wanted.
-  tilemeans::detail::AtomicFile* report() { return report_ ? &*report_ : nullptr; }
+  io::RawFile* report() { return report_ ? &*report_ : nullptr; }
 
   void commit(const Model& model, Console& console);
 
@@ -32,7 +31,7 @@ class Outputs {
   std::optional<io::OutputFile> labels_;
   std::optional<io::OutputFile> representatives_;
   std::optional<io::OutputFile> centroids_;
-  std::optional<tilemeans::detail::AtomicFile> report_;
+  std::optional<io::RawFile> report_;
 };
 
 /// Fills those of the outputs that are made from labels. Under --mpi all ranks construct and

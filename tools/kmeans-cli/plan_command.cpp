@@ -6,9 +6,6 @@
 #include <tilemeans/plan.hpp>
 
 #include "commands.hpp"
-#include "src/base/arena.hpp"
-#include "src/base/system/limits.hpp"
-#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {
@@ -60,7 +57,6 @@ Forecast forecast_files(const Arguments& arguments, Console& console, bool absen
 
 /// Places the rows as the reader would: in memory if they take at most half of the budget.
 Forecast forecast_shape(const Arguments& arguments, bool absent_gpu) {
-  using tilemeans::detail::saturating_product;
   Shape shape{arguments.rows, arguments.features,
               arguments.reading.data_type.value_or(DataType::float32),
               !arguments.reading.weights.empty(), false};
@@ -79,12 +75,12 @@ Forecast forecast_shape(const Arguments& arguments, bool absent_gpu) {
     throw host_budget_too_small(given, error.minimum_bytes());
   }
 
-  const std::int64_t budget = given != 0 ? given : tilemeans::detail::available_host_memory();
+  const std::int64_t budget = given != 0 ? given : available_host_bytes();
   const std::int64_t minimum = forecast.plan.minimum_host_bytes;
-  const std::int64_t row_bytes =
-      saturating_product(shape.rows, shape.features * tilemeans::detail::size_of(shape.data_type) +
-                                         (shape.weighted ? 8 : 0));
-  if (row_bytes <= budget / 2 && budget - row_bytes >= minimum) {
+  const std::int64_t bytes_per_row =
+      shape.features * size_of(shape.data_type) + (shape.weighted ? 8 : 0);
+  if (shape.rows > budget / 2 / bytes_per_row) return forecast;
+  if (const std::int64_t row_bytes = shape.rows * bytes_per_row; budget - row_bytes >= minimum) {
     shape.in_memory = forecast.shape.in_memory = true;
     options.execution.host_memory = budget - row_bytes;
     forecast.plan = plan();

@@ -1,24 +1,24 @@
-#include <cmath>
+#include <algorithm>
+#include <span>
 
 #include "commands.hpp"
 #include "observer.hpp"
 #include "outputs.hpp"
-#include "src/data/rows.hpp"
 #include "summary.hpp"
 
 namespace tilemeans::cli {
 namespace {
 
 /// Adds a batch to the sizes and the inertia. Rows come in order, so the sum is the same each time.
-void tally(const LabelBatch& batch, const tilemeans::detail::Rows& rows, Prediction& prediction) {
+void tally(const LabelBatch& batch, const io::Dataset& data, Prediction& prediction) {
   constexpr std::int64_t chunk = 1024;
-  double scratch[chunk];
+  double weights[chunk];
   for (std::int64_t first = 0; first < std::ssize(batch.labels); first += chunk) {
     const std::int64_t count = std::min(chunk, std::ssize(batch.labels) - first);
-    const double* weights = rows.read_weights(batch.first_row + first, count, scratch);
+    data.read_weights(batch.first_row + first, std::span(weights, count));
     for (std::int64_t row = 0; row < count; ++row) {
       const double distance = batch.distances[first + row];
-      prediction.inertia += distance * distance * (weights != nullptr ? weights[row] : 1);
+      prediction.inertia += distance * distance * weights[row];
       ++prediction.cluster_sizes[batch.labels[first + row]];
     }
   }
@@ -40,12 +40,11 @@ void run_predict(const Arguments& arguments, Console& console) {
   Report report;
   workload.run([&](std::int64_t host_budget) {
     const Input input = workload.data().input();
-    const tilemeans::detail::Rows rows(input);
     const auto take = [&](const LabelBatch& batch) {
       workload.output_has_begun();
       observer.begin();
       if (sink) sink(batch);
-      tally(batch, rows, prediction);
+      tally(batch, workload.data(), prediction);
       const auto done = static_cast<double>(batch.first_row + std::ssize(batch.labels));
       observer.on_progress({Phase::labelling, 0, done, static_cast<double>(input.rows())});
     };

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include <tilemeans/devices.hpp>
 #include <tilemeans/io/ranks.hpp>
 #include <tilemeans/plan.hpp>
 
-#include "src/base/system/limits.hpp"
-#include "src/base/system/spill_file.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {
@@ -29,9 +28,7 @@ bool can_be_read_twice(const std::filesystem::path& input) {
 
 /// Reading may take hours, so what would stop the work after it is tried before.
 void check_machine(const Execution& execution, Command command) {
-  if (!execution.spill_directory.empty()) {
-    const tilemeans::detail::SpillFile trial(execution.spill_directory);
-  }
+  if (!execution.spill_directory.empty()) io::check_spill_directory(execution.spill_directory);
   if (execution.device.kind != Device::Kind::cuda || command == Command::plan) return;
   try {
     plan_fit(Shape{1, 1}, {.k = 1, .execution = {.device = execution.device}});
@@ -92,7 +89,7 @@ io::Dataset Workload::read(const Arguments& arguments, Console& console,
   options.host_memory = left_of(budget_, reserved_);
   if (arguments.options.execution.host_memory == 0 && arguments.policy.pause_below_available != 0) {
     // Otherwise our own rows could cause a pause that never ends.
-    options.host_memory = left_of(tilemeans::detail::available_host_memory() / ranks.local_count,
+    options.host_memory = left_of(available_host_bytes() / ranks.local_count,
                                   arguments.policy.pause_below_available / ranks.local_count);
   }
   options.threads = execution.threads;

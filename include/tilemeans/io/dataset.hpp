@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -107,6 +108,9 @@ class TILEMEANS_API Dataset {
   const std::vector<std::string>& columns() const noexcept;
   const ReadSummary& summary() const noexcept;
 
+  /// The weights of `input()`'s rows from `first_row` on; 1 if no column of weights was read.
+  void read_weights(std::int64_t first_row, std::span<double> weights) const;
+
   /// Where a row of `input()` stands among all rows read, dropped ones included; both from 0.
   std::int64_t original_row(std::int64_t row) const;
 
@@ -123,6 +127,9 @@ class TILEMEANS_API Dataset {
 
   std::unique_ptr<detail::DatasetState> state_;
 };
+
+/// Throws `IoError` unless rows can be spilled there, which may otherwise show only after hours.
+TILEMEANS_API void check_spill_directory(const std::filesystem::path& directory);
 
 /// Reads starting centroids for `data` into memory: its features by name, or by position where
 /// either side has no names. Pass `input()` of the result as `Options::initial_centroids`.

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <tilemeans/export.hpp>
@@ -43,6 +44,25 @@ class TILEMEANS_API OutputFile {
   friend struct detail::OutputAccess;
 
   std::unique_ptr<detail::OutputState> state_;
+};
+
+/// A file of any bytes, such as a report, which appears whole on `commit` or not at all. Failures
+/// throw `IoError`.
+class TILEMEANS_API RawFile {
+ public:
+  /// Fails at once if `file` cannot be written.
+  explicit RawFile(const std::filesystem::path& file);
+  RawFile(RawFile&&) noexcept;
+  RawFile& operator=(RawFile&&) noexcept;
+  ~RawFile();
+
+  /// Appends, with no buffer.
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 struct WriteOptions {

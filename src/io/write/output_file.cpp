@@ -161,4 +161,16 @@ std::vector<std::string> OutputFile::notices() const {
           " that a spreadsheet would run as a formula; pass --verbatim to copy text unchanged"};
 }
 
+struct RawFile::State : tilemeans::detail::AtomicFile {
+  using AtomicFile::AtomicFile;
+};
+
+RawFile::RawFile(const std::filesystem::path& file) : state_(std::make_unique<State>(file)) {}
+RawFile::RawFile(RawFile&&) noexcept = default;
+RawFile& RawFile::operator=(RawFile&&) noexcept = default;
+RawFile::~RawFile() = default;
+
+void RawFile::write(std::string_view bytes) { state_->write(bytes.data(), std::ssize(bytes)); }
+void RawFile::commit() { state_->commit(); }
+
 }  // namespace tilemeans::io
