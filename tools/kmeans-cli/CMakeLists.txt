@@ -17,7 +17,7 @@ target_link_libraries(kmeans-cli PRIVATE tilemeans_io tilemeans_core CLI11::CLI1
 # Where the MPI plugin lies, seen from the program, once both are installed.
 include(GNUInstallDirs)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(mpi_plugin.cpp PROPERTIES
+set_source_files_properties(ranks.cpp PROPERTIES
   COMPILE_DEFINITIONS INSTALLED_LIBRARIES="${libraries}")
 
 # Parsing flags takes no time, and optimising the parser would double the time to compile it.

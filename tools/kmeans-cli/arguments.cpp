@@ -9,7 +9,6 @@
 #include <CLI/CLI.hpp>
 #include <tilemeans/devices.hpp>
 
-#include "flag_rules.hpp"
 #include "values.hpp"
 
 namespace tilemeans::cli {

@@ -59,4 +59,7 @@ Arguments parse_arguments(int argc, const char* const* argv);
 /// For --json and --mpi, which must be known even when the rest cannot be parsed.
 bool has_flag(int argc, const char* const* argv, std::string_view flag);
 
+/// The rules that span several flags, which `parse_arguments` applies. Throws `InvalidArgument`.
+void check_combination(const Arguments& parsed, const std::string& command_name);
+
 }  // namespace tilemeans::cli

@@ -1,6 +1,8 @@
-#include "flag_rules.hpp"
+// The rules that span several flags.
 
 #include <algorithm>
+
+#include "arguments.hpp"
 
 namespace tilemeans::cli {
 namespace {

@@ -12,7 +12,6 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "json_output.hpp"
-#include "mpi_plugin.hpp"
 #include "ranks.hpp"
 #include "signals.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,10 @@
 #include "console.hpp"
 
 namespace tilemeans::cli {
+
+/// Loads the plugin and starts MPI, which ends with the result. Throws `InvalidArgument` if the
+/// plugin or MPI is absent.
+std::unique_ptr<Transport> start_mpi();
 
 /// Whether `error` is only the news of another rank's.
 bool is_from_another_rank(const std::exception& error);

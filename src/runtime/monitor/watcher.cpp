@@ -10,7 +10,23 @@
 
 #include <tilemeans/error.hpp>
 
-namespace tilemeans::detail {
+namespace tilemeans {
+
+Steering MemoryPolicy::operator()(const ResourceSample& sample) const {
+  const MemoryUse& host = sample.host;
+  if (cancel_above_process > 0 &&
+      host.process_bytes.value_or(host.fit_bytes) > cancel_above_process) {
+    return {Steering::Action::cancel};
+  }
+  if (pause_below_available <= 0 || !host.available_bytes) return {};
+  const std::int64_t spare = *host.available_bytes - pause_below_available;
+  if (spare < 0) return {Steering::Action::pause};
+  // A call that took all the memory there is would wait for itself for ever.
+  const bool is_starting = host.fit_bytes == 0;
+  return {.host_memory = is_starting ? spare - spare / 8 : 0};
+}
+
+namespace detail {
 namespace {
 
 /// Keeps 0 from spinning, and `milliseconds::max()` from overflowing the clock.
@@ -150,4 +166,5 @@ void Watcher::wait_while_paused() {
   throw_if_cancelled();
 }
 
-}  // namespace tilemeans::detail
+}  // namespace detail
+}  // namespace tilemeans
