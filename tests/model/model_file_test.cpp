@@ -191,5 +191,18 @@ TEST(ModelFile, WhatIsNotAFileIsNamed) {
   EXPECT_TRUE(fails_with<BadInput>([&] { Model::load(folder / "fifo"); }, {"fifo", "a pipe"}));
 }
 
+TEST(ModelFile, ClusterWeightsCanBeReplacedButOnlyByPossibleOnes) {
+  const Model model = ModelAccess::make(sample_model());
+  const Model changed = Model::from_bytes(model.with_cluster_weights({3, 0}).to_bytes());
+  EXPECT_TRUE(std::ranges::equal(changed.cluster_weights(), std::vector{3.0, 0.0}));
+  EXPECT_TRUE(model.with_cluster_weights({}).cluster_weights().empty());
+  EXPECT_TRUE(fails_with<InvalidArgument>([&] { model.with_cluster_weights({1, 2, 3}); },
+                                          {"3 weights", "2 clusters"}));
+  for (const double weight : {-1.0, HUGE_VAL, std::nan("")}) {
+    EXPECT_TRUE(fails_with<InvalidArgument>([&] { model.with_cluster_weights({1, weight}); },
+                                            {"cluster 1"}));
+  }
+}
+
 }  // namespace
 }  // namespace tilemeans::testing

@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <thread>
 
 #include "src/base/system/descriptor.hpp"
 #include "tests/support/child_process.hpp"
@@ -245,6 +246,21 @@ TEST_F(Steer, MonitorsExceptionReachesTheCaller) {
     throw std::domain_error("the user's own");
   };
   EXPECT_THROW(run(), std::domain_error);
+}
+
+TEST_F(Steer, HeartbeatComesOnTheCallingThreadAndMayEndAnyCall) {
+  const Result expected = run();
+  int beats = 0;
+  options.execution.heartbeat = [&, caller = std::this_thread::get_id()] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    ++beats;
+  };
+  EXPECT_TRUE(same_bytes(run(), expected));
+  EXPECT_GT(beats, 0);
+
+  options.execution.heartbeat = [] { throw std::domain_error("the user's own"); };
+  EXPECT_THROW(run(), std::domain_error);
+  EXPECT_THROW(expected.model.predict(x, options.execution), std::domain_error);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <iterator>
 
@@ -11,6 +12,7 @@
 
 #include "src/base/system/atomic_file.hpp"
 #include "src/base/system/spill_file.hpp"
+#include "src/data/row_store.hpp"
 #include "tests/support/child_process.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -162,6 +164,28 @@ TEST_P(Files, KillLeavesAtMostARecognisableTemporary) {
   for (const fs::path& file : fs::directory_iterator(folder.path())) {
     EXPECT_EQ(detail::is_abandoned_output(file), file != target) << file;
   }
+}
+
+TEST(RowStore, KeepsItsValuesAsItGrowsAndMovesToDisk) {
+  const ScratchFolder folder;
+  detail::HostMemory memory;
+  std::array<detail::RowStore, 2> stores{detail::RowStore(), detail::RowStore(memory, 16)};
+  for (detail::RowStore& store : stores) {
+    const std::int64_t value = 7;
+    std::int64_t scratch = 0;
+    ASSERT_TRUE(store.resize(16));
+    store.store(1, 1, &value);
+    EXPECT_EQ(store.resize(1 << 20), &store == stores.data());  // Counted memory does not grow.
+    EXPECT_EQ(*store.load(1, 1, &scratch), value);
+
+    store.move_to_disk(folder.path());
+    EXPECT_FALSE(store.in_memory());
+    EXPECT_EQ(store.held_bytes(), 0);
+    EXPECT_TRUE(store.resize(1 << 21));
+    EXPECT_EQ(store.load(1, 1, &scratch), &scratch);
+    EXPECT_EQ(scratch, value);
+  }
+  EXPECT_EQ(memory.counter().held(), 0);
 }
 
 }  // namespace
