@@ -63,16 +63,23 @@ use_mpi() {
   export MPI_HOME
 }
 
+# usage: (install_venv FOLDER REQUIREMENTS_FILE). The subshell's end releases the lock.
+install_venv() {
+  mkdir -p "$TILEMEANS_CACHE"
+  exec 9>"$1.lock"
+  if type -P flock >/dev/null; then flock 9; fi
+  if [[ -e $1/.complete ]]; then return; fi
+  echo "tilemeans: installing $2 into $1" >&2
+  python3 -m venv --clear "$1"
+  "$1/bin/python" -m pip install --quiet --no-compile --requirement "$root/$2" >&2
+  touch "$1/.complete"
+}
+
 # usage: use_venv NAME REQUIREMENTS_FILE. Puts a Python that has those packages first on PATH.
 use_venv() {
   local venv
   venv=$TILEMEANS_CACHE/$1-$(sha256sum <"$root/$2" | cut -c1-8)
-  if [[ ! -e $venv/.complete ]]; then
-    echo "tilemeans: installing $2 into $venv" >&2
-    python3 -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install --quiet --no-compile --requirement "$root/$2" >&2
-    touch "$venv/.complete"
-  fi
+  if [[ ! -e $venv/.complete ]]; then (install_venv "$venv" "$2"); fi
   # Only what is imported gets compiled, and that once.
   unset PYTHONDONTWRITEBYTECODE
   export PATH=$venv/bin:$PATH PYTHONPYCACHEPREFIX=$TILEMEANS_CACHE/bytecode
