@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tilemeans VERSION 0.1.0 LANGUAGES CXX
+project(tilemeans VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Exact k-means that finishes in any memory")
 
 set(TILEMEANS_GPU auto CACHE STRING "GPU back end: auto, cuda, none or sim (the simulated device)")
@@ -37,6 +37,10 @@ endif()
 if(TILEMEANS_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(TILEMEANS_GPU_BACKEND STREQUAL sim)
+  add_executable(tilemeans-ledger bench/ledger.cpp)
+  target_link_libraries(tilemeans-ledger PRIVATE tilemeans_core tilemeans_cuda_runtime)
 endif()
 if(TILEMEANS_BENCHMARKS)
   add_subdirectory(bench)

@@ -31,7 +31,7 @@ TILEMEANS_API std::vector<DeviceInfo> devices();
 /// `devices`, it wakes no GPU.
 TILEMEANS_API std::int64_t available_host_bytes();
 
-/// The library's version, such as "0.1.0". Results are the same bytes within one version.
+/// The library's version, such as "0.2.0". Results are the same bytes within one version.
 TILEMEANS_API const char* version() noexcept;
 
 }  // namespace tilemeans

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <tilemeans/callback.hpp>
@@ -45,7 +46,7 @@ struct Checkpointing {
 struct Options {
   std::int64_t k = 0;
   Init init = Init::automatic;
-  /// k x features in host memory, in the data's own units. Overrides `init` and `n_init`.
+  /// k x features, on the host or a GPU, in the data's own units. Overrides `init` and `n_init`.
   std::optional<Input> initial_centroids{};
   int n_init = 1;
   int max_iter = 300;
@@ -64,6 +65,10 @@ struct Options {
   std::int64_t sample = 0;      ///< Train on this many rows, drawn by `seed`; 0 is all of them.
   bool refine = false;          ///< Afterwards move centroids, while that lowers the inertia.
   Execution execution{};
+  /// If set, labels go to this GPU memory instead of into the result. They are complete on return.
+  DeviceLabels device_labels{};
+  /// If set, this GPU memory also gets the model's centroids: k x features, row-major.
+  std::variant<DeviceOutput<float>, DeviceOutput<double>> device_centroids{};
 };
 
 struct Result {

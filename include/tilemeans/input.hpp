@@ -72,6 +72,16 @@ struct DeviceMatrixView {
   Stream stream = nullptr;
 };
 
+/// Room for `size` values in GPU memory, written after the work already queued on `stream`.
+template <class T>
+struct DeviceOutput {
+  T* data = nullptr;
+  std::int64_t size = 0;
+  Stream stream = nullptr;
+};
+
+using DeviceLabels = DeviceOutput<std::int32_t>;
+
 /// Rows that are read on demand, any number of times, and are the same each time.
 ///
 /// Calls never overlap but may come from any thread. A pass asks for ranges in roughly ascending

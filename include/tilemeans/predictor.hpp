@@ -11,13 +11,6 @@
 
 namespace tilemeans {
 
-/// Room for `size` labels in GPU memory, written after the work already queued on `stream`.
-struct DeviceLabels {
-  std::int32_t* data = nullptr;
-  std::int64_t size = 0;
-  Stream stream = nullptr;
-};
-
 /// Labels small batches with low latency: centroids are prepared once, and `predict` allocates
 /// nothing. It takes host and device views of any length. Use one predictor per thread.
 class TILEMEANS_API Predictor {
@@ -30,6 +23,9 @@ class TILEMEANS_API Predictor {
   /// The labels are complete on return, and equal those of `Model::predict`.
   void predict(const Input& batch, std::span<std::int32_t> labels);
   void predict(const Input& batch, DeviceLabels labels);
+
+  /// The plan in use, and the warnings and fallbacks that led to it.
+  const Report& report() const noexcept;
 
  private:
   class Impl;

@@ -58,14 +58,6 @@ TILEMEANS_HOST_DEVICE inline CanonicalError canonical_error(std::int64_t feature
           0x1p-505};
 }
 
-/// What a row gains, in integer units, if a seed at squared distance `candidate` joins seeds at
-/// `current`. Integers add up the same in any order; `unit` keeps their sum below 2^63.
-TILEMEANS_HOST_DEVICE inline std::uint64_t seeding_gain(double current, double candidate,
-                                                        double weight, double unit) {
-  if (!(candidate < current)) return 0;
-  return static_cast<std::uint64_t>(((current - candidate) * weight) * unit);
-}
-
 /// One value of a standardized row or centroid.
 template <class Row>
 TILEMEANS_HOST_DEVICE Row standardized(double value, double mean, double scale) {

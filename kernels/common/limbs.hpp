@@ -24,6 +24,25 @@ struct LimbFormat {
   friend bool operator==(const LimbFormat&, const LimbFormat&) = default;
 };
 
+/// Holds any sum of finite values or products: from the lowest bit of a product of subnormals to 64
+/// bits above the largest product. Its limbs must carry after 2^30 terms.
+inline constexpr LimbFormat widest_format{.lowest = -2148, .bits = 32, .limbs = 134};
+
+/// A sum held in limbs that lie `stride` apart.
+struct LimbView {
+  const Limb* limbs = nullptr;
+  std::int64_t stride = 1;
+  LimbFormat format{};
+
+  TILEMEANS_HOST_DEVICE std::int64_t operator[](int index) const {
+    return static_cast<std::int64_t>(limbs[index * stride]);
+  }
+  /// Of the unit that a limb counts.
+  TILEMEANS_HOST_DEVICE int exponent(int index) const {
+    return format.lowest + index * format.bits;
+  }
+};
+
 /// A finite value as +-mantissa * 2^exponent.
 struct Dyadic {
   std::uint64_t mantissa;
@@ -83,6 +102,8 @@ struct SumLayout {
 
   TILEMEANS_HOST_DEVICE std::int64_t weight_offset() const { return features * values.limbs; }
   TILEMEANS_HOST_DEVICE std::int64_t record_limbs() const { return weight_offset() + weight.limbs; }
+
+  friend bool operator==(const SumLayout&, const SumLayout&) = default;
 };
 
 }  // namespace tilemeans::detail

@@ -53,8 +53,7 @@ std::uint64_t nearest(const Leaf& leaf, const std::int32_t* before, std::int32_t
 }
 
 template <class Row, int features>
-void add_gains(const Leaf& leaf, const double* current, const double* weights, double unit,
-               std::uint64_t* gains) {
+void add_gains(const Leaf& leaf, const double* current, const double* says, Limb* gains) {
   const Doubles tag;
   const hn::RebindToSigned<Doubles> integers;
   for (const std::int32_t candidate : leaf.candidates) {
@@ -62,8 +61,7 @@ void add_gains(const Leaf& leaf, const double* current, const double* weights, d
     for (int first = 0; first < leaf_rows; first += double_lanes) {
       const auto saved =
           hn::Sub(load_wide(current + first), distances_to<Row, features>(leaf, first, candidate));
-      const auto gain = hn::Mul(hn::Mul(hn::Max(saved, hn::Zero(tag)), load_wide(weights + first)),
-                                hn::Set(tag, unit));
+      const auto gain = hn::Mul(hn::Max(saved, hn::Zero(tag)), load_wide(says + first));
       sum = hn::Add(sum, hn::ConvertInRangeTo(integers, gain));
     }
     gains[candidate] += hn::ReduceSum(integers, sum);

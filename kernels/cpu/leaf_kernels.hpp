@@ -27,8 +27,7 @@ struct LeafKernels {
                            double* distances);
 
   /// Adds each row's `seeding_gain` to gains[candidate].
-  void (*add_gains)(const Leaf& leaf, const double* current, const double* weights, double unit,
-                    std::uint64_t* gains);
+  void (*add_gains)(const Leaf& leaf, const double* current, const double* says, Limb* gains);
 
   /// `RowKernels::add_row` for each row whose bit is set. The format must be `in_normal_range`.
   void (*add_rows)(const void* columns, std::uint64_t rows, double sign, LimbFormat format,

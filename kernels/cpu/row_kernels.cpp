@@ -148,39 +148,48 @@ ValueSurvey survey(const void* values, std::int64_t count, std::int64_t width, v
   return {hn::ReduceMin(tag, smallest), hn::AllTrue(tag, finite)};
 }
 
+/// `Divider`'s own operations, a vector at a time.
 template <class Row>
-std::int64_t divide(const ShortDivision& division, std::int64_t count, double* close,
-                    double* rounded) {
+void divide(const Divider& given, LimbView first, std::int64_t count, double* rounded,
+            double* close) {
   const Doubles tag;
   const hn::RebindToSigned<Doubles> integers;
-  const auto unknown = hn::Set(tag, std::numeric_limits<double>::quiet_NaN());
-  const auto worth = [&](const Limb* limbs, double unit) HWY_ATTR {
-    const auto limb =
-        hn::ConvertTo(tag, hn::LoadU(integers, reinterpret_cast<const std::int64_t*>(limbs)));
-    return hn::IfThenElse(hn::Lt(hn::Abs(limb), hn::Set(tag, 0x1p53)),
-                          hn::Mul(limb, hn::Set(tag, unit)), unknown);
+  const Divider divider = given;  // The stores below cannot alias a copy.
+  const auto one_by_one = [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t at = begin; at < end; ++at) {
+      const Quotient quotient = divider({first.limbs + at, first.stride, first.format});
+      rounded[at] = quotient.rounded;
+      close[at] = quotient.close;
+    }
   };
-  const ShortDivision by = division;  // The stores below cannot alias a copy.
+  const auto narrowed = [&](hn::Vec<Doubles> values) HWY_ATTR {
+    return hn::PromoteTo(tag, hn::DemoteTo(hn::Rebind<float, Doubles>(), values));
+  };
   std::int64_t at = 0;
-  for (; at + double_lanes <= count; at += double_lanes) {
-    auto quotient =
-        hn::Div(hn::Add(worth(by.low + at, by.low_unit), worth(by.high + at, by.high_unit)),
-                hn::Set(tag, by.divisor));
+  for (; divider.estimates && at + double_lanes <= count; at += double_lanes) {
+    auto value = hn::Zero(tag);
+    auto magnitude = hn::Zero(tag);
+    for (int i = 0; i < first.format.limbs; ++i) {
+      const auto* limbs = reinterpret_cast<const std::int64_t*>(first.limbs + i * first.stride);
+      const auto term = hn::Mul(hn::ConvertTo(tag, hn::LoadU(integers, limbs + at)),
+                                hn::Set(tag, power_of_two(first.exponent(i))));
+      value = hn::Add(value, term);
+      magnitude = hn::Add(magnitude, hn::Abs(term));
+    }
+    auto quotient = hn::Div(value, hn::Set(tag, divider.divisor));
     hn::StoreU(quotient, tag, close + at);
+    if (divider.skips_rounding) continue;
+    auto settled = hn::Lt(magnitude, hn::Set(tag, divider.exact_below));
     if constexpr (sizeof(Row) == 4) {
-      constexpr std::int64_t midpoint = 1 << 28;  // Of the bits that float32 lacks.
-      const auto lacking = hn::Set(integers, 2 * midpoint - 1);
-      const auto raised = hn::Add(hn::BitCast(integers, quotient), hn::Set(integers, midpoint + 8));
-      const auto off_midpoint =
-          hn::RebindMask(tag, hn::Gt(hn::And(raised, lacking), hn::Set(integers, 16)));
-      const auto normal = hn::Or(hn::Ge(hn::Abs(quotient), hn::Set(tag, 0x1p-125)),
-                                 hn::Eq(quotient, hn::Zero(tag)));
-      quotient = hn::IfThenElse(hn::And(off_midpoint, normal),
-                                hn::BitCast(tag, hn::AndNot(lacking, raised)), unknown);
+      const auto error = hn::Mul(magnitude, hn::Set(tag, quotient_error / divider.divisor));
+      const auto low = narrowed(hn::Sub(quotient, error));
+      settled = hn::Eq(low, narrowed(hn::Add(quotient, error)));
+      quotient = hn::Add(low, hn::Zero(tag));
     }
     hn::StoreU(quotient, tag, rounded + at);
+    if (!hn::AllTrue(tag, settled)) one_by_one(at, at + double_lanes);
   }
-  return at;
+  one_by_one(at, count);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <tilemeans/input.hpp>
 
-#include "kernels/common/limbs.hpp"
+#include "kernels/common/quotient.hpp"
 
 namespace tilemeans::detail {
 
@@ -17,15 +17,6 @@ constexpr bool in_normal_range(LimbFormat format) {
 struct ValueSurvey {
   double smallest_bit;  ///< The least set bit of any value; +infinity if all are 0.
   bool finite;
-};
-
-/// Sums of one or two limbs that lie side by side, and what to divide them by.
-struct ShortDivision {
-  const Limb* low;
-  const Limb* high;
-  double low_unit;
-  double high_unit;  ///< 0 for a single limb.
-  double divisor;
 };
 
 /// Loops over rows of float32 or float64 values, for the best instruction set.
@@ -42,11 +33,10 @@ struct RowKernels {
   ValueSurvey (*survey)(const void* values, std::int64_t count, std::int64_t width, void* minimum,
                         void* maximum);
 
-  /// Divides in float64 into `close`, which is NaN where a limb does not convert exactly, and
-  /// rounds that to the values' type into `rounded`, which is NaN too where a few float64 ulps
-  /// could change a float32. Does whole vectors only, and returns how many sums that was.
-  std::int64_t (*divide)(const ShortDivision& division, std::int64_t count, double* close,
-                         double* rounded);
+  /// What `divider` gives for `first` and the sums whose limbs lie next to its own, if it rounds to
+  /// the values' type.
+  void (*divide)(const Divider& divider, LimbView first, std::int64_t count, double* rounded,
+                 double* close);
 };
 
 RowKernels row_kernels(DataType type);

@@ -176,8 +176,13 @@ class BoxSearcher {
 };
 
 template <int Width>
-__global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task) {
+__global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task, std::int32_t start) {
   __shared__ Neighbourhood near;
+  const std::int64_t place = start + grid_thread();
+  if (is_abandoned(task.launches)) {
+    if (place < task.rows.count) task.labels[task.row_order[place]] = 0;
+    return;
+  }
   if (threadIdx.x == 0) {
     near.reach_bits = bits_of(INFINITY);
     near.runs.count = near.centroids.count = near.pairs = 0;
@@ -185,9 +190,9 @@ __global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task) {
   __syncthreads();
   const auto features = static_cast<int>(task.rows.features);
   const BoxSearcher<Width> searcher(task, near);
-  searcher.shortlist(box_at(task.row_boxes, blockIdx.x, features));
+  searcher.shortlist(box_at(task.row_boxes, place / rows_per_box, features));
 
-  if (const std::int64_t place = grid_thread(); place < task.rows.count) {
+  if (place < task.rows.count) {
     const std::int32_t row = task.row_order[place];
     if (near.centroids.count == 1) {
       task.labels[row] = near.centroids.items[0];
@@ -196,6 +201,7 @@ __global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task) {
       for (int f = 0; f < Width; ++f) values[f] = f < features ? value_at(task.rows, row, f) : 0;
       int pairs = 0;
       task.labels[row] = searcher.nearest(values, pairs);
+      note_pairs(PairPrecision::canonical, pairs);
       atomicAdd(&near.pairs, pairs);
     }
   }
@@ -209,7 +215,7 @@ __global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task) {
 /// Interleaves the features' bits, after squeezing each into (0, 1) in a way that no outlier
 /// upsets.
 __global__ void keys_kernel(DeviceRows rows, const double* centre, double scale,
-                            std::uint32_t* keys, std::int32_t* indices) {
+                            std::uint64_t* keys, std::int32_t* indices) {
   const std::int64_t row = grid_thread();
   if (row >= rows.count) return;
   const auto features = static_cast<int>(rows.features);
@@ -226,14 +232,15 @@ __global__ void keys_kernel(DeviceRows rows, const double* centre, double scale,
   indices[row] = static_cast<std::int32_t>(row);
 }
 
-__global__ void row_boxes_kernel(DeviceRows rows, const std::int32_t* order, double* boxes) {
+__global__ void boxes_kernel(DeviceRows rows, const std::int32_t* order, int run_length,
+                             double* boxes) {
   const std::int64_t box = grid_thread() / rows.features;
   const std::int64_t feature = grid_thread() % rows.features;
-  const std::int64_t first = box * rows_per_box;
+  const std::int64_t first = box * run_length;
   if (first >= rows.count) return;
   double low = INFINITY;
   double high = -INFINITY;
-  for (std::int64_t place = first; place < first + rows_per_box && place < rows.count; ++place) {
+  for (std::int64_t place = first; place < first + run_length && place < rows.count; ++place) {
     const double value = value_at(rows, order[place], feature);
     low = fmin(low, value);
     high = fmax(high, value);
@@ -245,22 +252,25 @@ __global__ void row_boxes_kernel(DeviceRows rows, const std::int32_t* order, dou
 }  // namespace
 
 cudaError_t make_spatial_keys(const DeviceRows& rows, const double* centre, double scale,
-                              std::uint32_t* keys, std::int32_t* indices, cudaStream_t stream) {
+                              std::uint64_t* keys, std::int32_t* indices, cudaStream_t stream) {
   return launch(keys_kernel, blocks_for(rows.count), block_threads, stream, rows, centre, scale,
                 keys, indices);
 }
 
-cudaError_t make_row_boxes(const DeviceRows& rows, const std::int32_t* order, double* boxes,
-                           cudaStream_t stream) {
-  return launch(row_boxes_kernel, blocks_for(ceil_div(rows.count, rows_per_box) * rows.features),
-                block_threads, stream, rows, order, boxes);
+cudaError_t make_boxes(const DeviceRows& points, const std::int32_t* order, int run_length,
+                       double* boxes, cudaStream_t stream) {
+  return launch(boxes_kernel, blocks_for(ceil_div(points.count, run_length) * points.features),
+                block_threads, stream, points, order, run_length, boxes);
 }
 
 cudaError_t search_boxes(const BoxSearch& task, cudaStream_t stream) {
   const auto kernel = task.rows.features <= 2   ? search_kernel<2>
                       : task.rows.features <= 4 ? search_kernel<4>
                                                 : search_kernel<max_box_features>;
-  return launch(kernel, blocks_for(task.rows.count, rows_per_box), rows_per_box, stream, task);
+  return for_each_slice(task.rows.count, task.launches, [&](std::int32_t start) {
+    const std::int32_t rows = lesser(task.launches.rows, task.rows.count - start);
+    return launch(kernel, blocks_for(rows, rows_per_box), rows_per_box, stream, task, start);
+  });
 }
 
 }  // namespace tilemeans::detail

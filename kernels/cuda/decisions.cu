@@ -69,12 +69,20 @@ __device__ OpenGroups select_for_row(const Decisions& task, std::int64_t row) {
   return {mask, stayed ? 1 : 0};
 }
 
-__global__ void select_kernel(Decisions task, std::int32_t* list_sizes, PassCounters* counters) {
+__global__ void select_kernel(Decisions task, std::int32_t* list_sizes, PassCounts* counters) {
   const std::int64_t row = grid_thread();
   OpenGroups open{0, 0};
-  if (row < task.rows.count) task.open_groups[row] = open = select_for_row(task, row);
+  const bool has_history = task.centroid_motions != nullptr;
+  if (row < task.rows.count) {
+    if (has_history) {
+      open = select_for_row(task, row);
+    } else if (task.ceilings[row] > 0) {
+      open = every_group(task.groups);
+    }
+    task.open_groups[row] = open;
+  }
   const int added = append_to_lists(task, row, open, list_sizes);
-  if (added == 0) return;
+  if (added == 0 || !has_history) return;
   const int segment = static_cast<int>(threadIdx.x);
   const GroupMotion group = task.group_motions[segment % task.groups];
   const auto members = static_cast<unsigned>(segment < task.groups ? group.members : group.moved);
@@ -178,7 +186,7 @@ __global__ void choose_kernel(Decisions task, const Finalist* finalists) {
 
 }  // namespace
 
-cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassCounters* counters,
+cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassCounts* counters,
                           cudaStream_t stream) {
   return launch(select_kernel, blocks_for(task.rows.count), block_threads, stream, task, list_sizes,
                 counters);

@@ -19,6 +19,7 @@ __global__ void label_distances_kernel(LabelDistances task) {
   const double distance = Lanes == 1 ? canonical_distance(values, centroid, task.rows.features)
                                      : half_warp_distance(values, centroid, task.rows.features);
   if (threadIdx.x % Lanes != 0) return;
+  note_pairs(PairPrecision::canonical, 1);
   if (task.only_if_nearer && !(distance < task.distances[row])) return;
   task.distances[row] = distance;
   task.merged_labels[row] = task.first_centroid + label;
@@ -27,6 +28,7 @@ __global__ void label_distances_kernel(LabelDistances task) {
 __global__ void single_pairs_kernel(DeviceRows rows, const double* centroids, std::int64_t count,
                                     double* distances) {
   for (std::int64_t pair = grid_thread(); pair < rows.count * count; pair += grid_threads()) {
+    note_pairs(PairPrecision::canonical, 1);
     distances[pair] = distance_to(rows, pair / count, centroids + pair % count * rows.features);
   }
 }
@@ -64,6 +66,7 @@ __global__ void tiled_pairs_kernel(DeviceRows rows, const double* centroids, std
       const std::int64_t row = first_row + pair / span;
       const std::int64_t centroid = first_centroid + pair % span;
       if (pair == half_warp_lane() && row < rows.count && centroid < count) {
+        note_pairs(PairPrecision::canonical, 1);
         distances[row * count + centroid] = distance;
       }
     }

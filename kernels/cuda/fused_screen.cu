@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "kernels/common/portable.hpp"
+#include "kernels/cuda/ledger.cuh"
 #include "kernels/cuda/ptx.cuh"
 
 namespace tilemeans::detail {
@@ -236,18 +237,10 @@ __device__ __forceinline__ void write_leaders(const Leaders (&leaders)[thread_ro
 }
 
 template <bool RowsStay>
-__global__ void __launch_bounds__(block_threads, 2) fused_screen_kernel(ScreenTask task) {
+__device__ __forceinline__ void screen_rows(const ScreenTask& task, Segment segment,
+                                            RowRange range) {
   using Tile = Shape<RowsStay>;
-  // Neighbouring blocks take the same rows to different segments, and so find them in L2.
-  const SegmentWork& work = task.work;
-  const int segment_index = static_cast<int>(blockIdx.x) % work.segment_count;
-  const int first = static_cast<int>(blockIdx.x) / work.segment_count * Tile::rows;
-  const bool listed = work.lists != nullptr;
-  const RowRange range{
-      listed ? work.lists + std::int64_t{segment_index} * work.row_count : nullptr, first,
-      min((listed ? work.list_sizes[segment_index] : work.row_count) - first, Tile::rows)};
-  const Segment segment = work.segments[segment_index];
-  if (range.count <= 0 || segment.count == 0) return;
+  if (threadIdx.x == 0) note_pairs(PairPrecision::half, std::int64_t{range.count} * segment.count);
   Pipeline<RowsStay> pipeline(task, segment, range);
 
   const int lane = static_cast<int>(threadIdx.x % 32);
@@ -288,7 +281,37 @@ __global__ void __launch_bounds__(block_threads, 2) fused_screen_kernel(ScreenTa
     if (busy) fold(leaders, scores, segment.first + tile + first_position + lane % 4 * 2);
   }
   write_leaders<Tile>(leaders, first_row + lane / 4, warp % Tile::warps_across * 4 + lane % 4,
-                      range, task.leaders + std::int64_t{segment.group} * work.row_count);
+                      range, task.leaders + std::int64_t{segment.group} * task.work.row_count);
+}
+
+/// An item is a tile of rows and a segment. Only the device knows how many the lists hold, so for
+/// those the grid fills the card, and strides over them.
+template <bool RowsStay>
+__global__ void __launch_bounds__(block_threads, 2) fused_screen_kernel(ScreenTask task) {
+  using Tile = Shape<RowsStay>;
+  const SegmentWork& work = task.work;
+  const bool listed = work.lists != nullptr;
+  // Without lists, neighbouring blocks take the same rows to different segments, so L2 has them.
+  int index = listed ? 0 : static_cast<int>(blockIdx.x) % work.segment_count;
+  int tile = static_cast<int>(blockIdx.x) / (listed ? 1 : work.segment_count);
+  bool idle = true;
+  while (index < work.segment_count) {
+    const int rows = listed ? work.list_sizes[index] : work.row_count;
+    const Segment segment = work.segments[index];
+    if (const int tiles = segment.count > 0 ? ceil_div(rows, Tile::rows) : 0; tile >= tiles) {
+      if (!listed) break;
+      tile -= tiles;
+      ++index;
+      continue;
+    }
+    screen_rows<RowsStay>(task, segment,
+                          {listed ? work.lists + std::int64_t{index} * work.row_count : nullptr,
+                           tile * Tile::rows, min(rows - tile * Tile::rows, Tile::rows)});
+    idle = false;
+    tile += static_cast<int>(gridDim.x);
+    __syncthreads();  // The next item's copies overwrite the leaders.
+  }
+  if (idle) note_idle_block();
 }
 
 template <bool RowsStay>
@@ -303,7 +326,9 @@ cudaError_t launch(const ScreenTask& task, cudaStream_t stream) {
                                 cudaFuncAttributeMaxDynamicSharedMemorySize, Tile::shared_bytes);
   if (status != cudaSuccess) return status;
   cudaLaunchConfig_t config{};
-  config.gridDim = ceil_div(task.work.row_count, Tile::rows) * task.work.segment_count;
+  const int most_items = ceil_div(task.work.row_count, Tile::rows) * task.work.segment_count;
+  config.gridDim =
+      task.work.lists != nullptr ? lesser(most_items, 2 * task.multiprocessors) : most_items;
   config.blockDim = block_threads;
   config.dynamicSmemBytes = Tile::shared_bytes;
   config.stream = stream;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The launchers of all kernels but the fused screen. Every pointer is to device memory. Nothing
-// here allocates or waits.
+// The launchers of all kernels but the fused screen and the steps. Every pointer is to device
+// memory. Nothing here allocates or waits.
 
 #include <cuda_runtime_api.h>
 
@@ -9,7 +9,7 @@
 
 #include <tilemeans/input.hpp>
 
-#include "kernels/common/limbs.hpp"
+#include "kernels/common/row_formulas.hpp"
 #include "kernels/cuda/records.hpp"
 #include "kernels/cuda/screen_bounds.hpp"
 
@@ -23,18 +23,31 @@ struct DeviceRows {
   bool is_double;
 };
 
+/// For kernels whose time depends on the data, up to a canonical distance for every pair.
+struct LaunchLimits {
+  int multiprocessors;
+  /// Rows in one launch, a multiple of `rows_per_box`: so few that it is short in any case.
+  std::int32_t rows;
+  const std::int32_t* abandoned;  ///< Once this is set, launches give valid but arbitrary labels.
+};
+
 // operands.cu
+
+/// Writes the indices of picked rows [first, first + count).
+cudaError_t list_picked(const PickFormula& formula, std::int64_t first, std::int32_t count,
+                        std::int64_t* picked, cudaStream_t stream);
 
 /// Turns a strided view of any type into plain rows of its compute type.
 struct Conversion {
-  AnyView view;
-  const double* means;  ///< Both null if the rows are not standardized.
+  AnyView view;                ///< Its count is that of the rows to make.
+  const std::int64_t* picked;  ///< Their indices in the view; null for its first rows.
+  const double* means;         ///< Both null if the rows are not standardized.
   const double* scales;
   bool to_unit_length;
-  /// If `counters` is given, NaN, values beyond `largest` and rows with no direction to scale are
-  /// counted there and become 0.
+  /// If `refused` is given, NaN, values beyond `largest` and rows with no direction to scale set
+  /// it, and become 0.
   double largest;
-  PassCounters* counters;
+  Limb* refused;
   void* rows;
 };
 cudaError_t convert_rows(const Conversion& task, cudaStream_t stream);
@@ -56,6 +69,31 @@ cudaError_t round_operands(const Rounding& task, cudaStream_t stream);
 
 cudaError_t gather_operands(const HalfBits* rows, const std::int32_t* list, std::int32_t count,
                             std::int32_t padded_features, HalfBits* gathered, cudaStream_t stream);
+
+// centroids.cu
+
+/// Gives each position its own centroid, and each group its segment.
+cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment* segments,
+                        cudaStream_t stream);
+
+struct Bisection {
+  Centroids centroids;
+  std::int32_t* order;
+  std::int64_t half_span;
+  double* poles;  ///< Room for a centroid for each half of a span.
+  SortBuffers sort;
+};
+
+/// One round of 2-means between the two halves of every span of positions.
+cudaError_t bisect_spans(const Bisection& task, cudaStream_t stream);
+
+/// Sets each centroid's drift since `last`, which then becomes `now`.
+cudaError_t track_motion(Centroids now, double* last, const BoundModel& bounds,
+                         CentroidMotion* motions, cudaStream_t stream);
+
+/// Gives each group a second segment, after all the first ones, of its members that moved.
+cudaError_t list_movers(const GroupLayout& layout, std::int32_t* order, Segment* segments,
+                        CentroidMotion* motions, GroupMotion* group_motions, cudaStream_t stream);
 
 // score_tiles.cu
 
@@ -98,7 +136,8 @@ struct Decisions {
 };
 
 /// Moves the bounds with the centroids, and lists each row for the segments that could change it.
-cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassCounters* counters,
+/// Without a history, it lists each row whose ceiling is above 0 for every segment.
+cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassCounts* counters,
                           cudaStream_t stream);
 
 struct ScreenOutcome {
@@ -128,15 +167,16 @@ struct Recheck {
   const double* limits;   ///< Per row, a canonical distance beyond which nothing counts; or null.
   double scale;           ///< A power of two that brings typical distances near 1.
   bool single_precision;  ///< Only if rows, centroids and `scale` are all float32 values.
-  int multiprocessors;
+  LaunchLimits launches;
 };
 
 /// Writes each listed row's `Finalist` at [segment.group * work.row_count + row].
 cudaError_t recheck_nearest(const Recheck& task, Finalist* finalists, cudaStream_t stream);
 
-/// Adds each listed pair's `seeding_gain`, with the limits as the current distances.
-cudaError_t recheck_gains(const Recheck& task, const double* weights, double unit,
-                          unsigned long long* gains, cudaStream_t stream);
+/// Adds each listed pair's `seeding_gain`, with the limits as the jurors' distances and 0 for
+/// others.
+cudaError_t recheck_gains(const Recheck& task, const double* weights, const Jury* jury, Limb* gains,
+                          cudaStream_t stream);
 
 // distances.cu
 
@@ -166,32 +206,92 @@ struct SumUpdate {
   SumLayout layout;
   Limb* sums;
   std::uint8_t* touched;
-  PassCounters* counters;
+  PassCounts* counters;
+  Limb uncounted_pairs;  ///< Added to the counters too.
 };
 cudaError_t move_changed_rows(const SumUpdate& task, cudaStream_t stream);
 
-// boxes.cu and sort.cu. A box is its lowest corner followed by its highest.
+// rankings.cu
 
-/// Gives each row a key along a space-filling curve, and its own index as a value.
-cudaError_t make_spatial_keys(const DeviceRows& rows, const double* centre, double scale,
-                              std::uint32_t* keys, std::int32_t* indices, cudaStream_t stream);
-
-struct KeySort {
-  std::int32_t count;
-  std::uint32_t* keys;
-  std::uint32_t* spare_keys;
-  std::int32_t* values;
-  std::int32_t* spare_values;
-  void* scratch;
-  std::int64_t scratch_bytes;
+struct RankingTask {
+  Ranked* ranking;
+  std::int64_t size;
+  bool has_entries;  ///< If not, the ranking starts as nobody's.
+  SortBuffers sort;
+  // Further rows, if any.
+  std::int64_t rows = 0;
+  std::int64_t first_row = 0;
+  RowRanking rule{};
+  const double* distances = nullptr;  ///< Null if all are 1, as are the weights.
+  const double* weights = nullptr;
 };
 
-/// Puts `values` in the order of their keys, or leaves them alone if the scratch is too small.
-cudaError_t sort_by_key(const KeySort& task, cudaStream_t stream);
+/// Leaves the first `size` of the entries and rows in the ranking, sorted. With further rows, the
+/// entries are already sorted.
+cudaError_t improve_ranking(const RankingTask& task, cudaStream_t stream);
 
-/// Bounds each run of `rows_per_box` rows in `order`.
-cudaError_t make_row_boxes(const DeviceRows& rows, const std::int32_t* order, double* boxes,
+/// Widens the wanted rows that are among `rows`, and leaves the others' places alone.
+cudaError_t gather_ranked(const DeviceRows& rows, std::int64_t first_row, const Ranked* wanted,
+                          std::int64_t count, double* out, cudaStream_t stream);
+
+struct JurySeating {
+  const Jury* jury;
+  std::int64_t rows;
+  std::int64_t first_row;
+  const double* distances;
+  const double* weights;
+  double* limits;  ///< Receives the jurors' distances, and 0 for other rows.
+};
+cudaError_t seat_jurors(const JurySeating& task, cudaStream_t stream);
+
+cudaError_t set_infinite(double* distances, std::int64_t count, cudaStream_t stream);
+
+// sort.cu
+
+/// Puts `values` in the order of the low bits of the buffers' first keys. It is stable.
+cudaError_t sort_by_key(const SortBuffers& buffers, std::int32_t* values, std::int32_t count,
+                        int key_bits, cudaStream_t stream);
+
+// totals.cu. All of these add to what is there.
+
+cudaError_t count_sizes(const std::int32_t* labels, std::int64_t count, std::int64_t clusters,
+                        Limb* sizes, cudaStream_t stream);
+
+/// `sum` is in `widest_format`. `weights` may be null.
+cudaError_t add_exactly(const double* values, const double* weights, std::int64_t count, Limb* sum,
+                        cudaStream_t stream);
+
+/// Each is the greatest of some values' `ordered_bits`, and starts at 0.
+struct Extremes {
+  Limb* negated_minimums;
+  Limb* maximums;
+  Limb* negated_smallest_bit;
+  Limb* refused;  ///< Set by NaN, or a value that is too large.
+};
+cudaError_t widen_extremes(const DeviceRows& rows, double largest, const Extremes& found,
                            cudaStream_t stream);
+
+struct ColumnSums {
+  DeviceRows rows;
+  const double* means;  ///< Both null for the values themselves, or else for `deviation_share`.
+  const double* ranges;
+  LimbFormat format;
+  Limb* sums;
+};
+cudaError_t add_to_columns(const ColumnSums& task, cudaStream_t stream);
+
+cudaError_t add_digests(const DeviceRows& rows, std::int64_t first_row, const double* weights,
+                        Limb* sums, cudaStream_t stream);
+
+// boxes.cu. A box is its lowest corner followed by its highest.
+
+/// Gives each row a 32-bit key along a space-filling curve, and its own index as a value.
+cudaError_t make_spatial_keys(const DeviceRows& rows, const double* centre, double scale,
+                              std::uint64_t* keys, std::int32_t* indices, cudaStream_t stream);
+
+/// Bounds each run of `run_length` points in `order`.
+cudaError_t make_boxes(const DeviceRows& points, const std::int32_t* order, int run_length,
+                       double* boxes, cudaStream_t stream);
 
 struct BoxSearch {
   DeviceRows rows;
@@ -202,7 +302,8 @@ struct BoxSearch {
   const std::int32_t* centroid_order;
   const double* centroid_boxes;  ///< Of each run of `centroids_per_box` in that order.
   std::int32_t* labels;
-  PassCounters* counters;
+  PassCounts* counters;
+  LaunchLimits launches;
 };
 cudaError_t search_boxes(const BoxSearch& task, cudaStream_t stream);
 

@@ -6,6 +6,7 @@
 
 #include "kernels/common/canonical.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/ledger.cuh"
 
 namespace tilemeans::detail {
 
@@ -20,6 +21,15 @@ cudaError_t launch(void (*kernel)(Parameters...), dim3 grid, int threads, cudaSt
   config.blockDim = dim3(static_cast<unsigned>(threads));
   config.stream = stream;
   return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+/// Calls launch_from(first row) for each launch's share of the rows, until one fails.
+template <class LaunchFrom>
+cudaError_t for_each_slice(std::int32_t rows, const LaunchLimits& limits, LaunchFrom launch_from) {
+  cudaError_t status = cudaSuccess;
+  for (std::int32_t first = 0; first < rows && status == cudaSuccess; first += limits.rows)
+    status = launch_from(first);
+  return status;
 }
 
 inline dim3 blocks_for(std::int64_t items, std::int64_t items_per_block = block_threads) {
@@ -37,6 +47,11 @@ __device__ inline std::int64_t grid_thread() {
 }
 
 __device__ inline std::int64_t grid_threads() { return std::int64_t{gridDim.x} * blockDim.x; }
+
+/// By all of a block's threads together, which get the same answer.
+__device__ inline bool is_abandoned(const LaunchLimits& limits) {
+  return __syncthreads_or(*static_cast<const volatile std::int32_t*>(limits.abandoned)) != 0;
+}
 
 template <class Row>
 __device__ const Row* row_at(const DeviceRows& rows, std::int64_t row) {

@@ -19,6 +19,15 @@ __device__ double stored_value(const AnyView& view, std::int64_t index) {
   return static_cast<const double*>(view.data)[index];
 }
 
+__device__ std::int64_t row_start(const Conversion& task, std::int64_t row) {
+  return (task.picked != nullptr ? task.picked[row] : row) * task.view.row_stride;
+}
+
+__global__ void pick_kernel(PickFormula formula, std::int64_t first, std::int32_t count,
+                            std::int64_t* picked) {
+  if (const std::int64_t row = grid_thread(); row < count) picked[row] = formula(first + row);
+}
+
 template <class Row>
 __global__ void convert_kernel(Conversion task) {
   const AnyView& view = task.view;
@@ -26,12 +35,12 @@ __global__ void convert_kernel(Conversion task) {
        item += grid_threads()) {
     const std::int64_t row = item / view.features;
     const std::int64_t feature = item - row * view.features;
-    const double stored = stored_value(view, row * view.row_stride + feature * view.feature_stride);
+    const double stored = stored_value(view, row_start(task, row) + feature * view.feature_stride);
     Row value = task.means != nullptr
                     ? standardized<Row>(stored, task.means[feature], task.scales[feature])
                     : static_cast<Row>(stored);
-    if (task.counters != nullptr && !(fabs(static_cast<double>(value)) <= task.largest)) {
-      atomicAdd(&task.counters->values_refused, 1ULL);
+    if (task.refused != nullptr && !(fabs(static_cast<double>(value)) <= task.largest)) {
+      *task.refused = 1;
       value = 0;
     }
     static_cast<Row*>(task.rows)[item] = value;
@@ -45,7 +54,7 @@ __global__ void unit_length_kernel(Conversion task) {
   const std::int64_t row = grid_thread() / canonical_lanes;
   if (row >= view.rows) return;
   const auto value_of = [&](std::int64_t feature) {
-    return stored_value(view, row * view.row_stride + feature * view.feature_stride);
+    return stored_value(view, row_start(task, row) + feature * view.feature_stride);
   };
   const UnitScale scale = unit_scale_from([&](double prescale) {
     double sum = 0;
@@ -57,7 +66,7 @@ __global__ void unit_length_kernel(Conversion task) {
   });
 
   const bool usable = scale.has_direction();
-  if (!usable && task.counters != nullptr) atomicAdd(&task.counters->values_refused, 1ULL);
+  if (!usable && task.refused != nullptr) *task.refused = 1;
   const bool settled = scale.is_settled<Row>(view.features);
   for (std::int64_t f = half_warp_lane(); f < view.features; f += canonical_lanes) {
     const double value = !usable ? 0 : settled ? value_of(f) : scale(value_of(f));
@@ -139,6 +148,12 @@ __global__ void gather_kernel(const uint4* rows, const std::int32_t* list, std::
 }
 
 }  // namespace
+
+cudaError_t list_picked(const PickFormula& formula, std::int64_t first, std::int32_t count,
+                        std::int64_t* picked, cudaStream_t stream) {
+  return launch(pick_kernel, blocks_for(count), block_threads, stream, formula, first, count,
+                picked);
+}
 
 cudaError_t convert_rows(const Conversion& task, cudaStream_t stream) {
   const bool is_double = task.view.type == DataType::float64;

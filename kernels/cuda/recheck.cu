@@ -78,6 +78,10 @@ __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
     value *= scale;
     return value > largest ? largest : value < -largest ? -largest : value;
   };
+  for (int i = 0; i < span; ++i) {
+    if (fragment.rows[i] >= 0)
+      note_pairs(sizeof(Real) == 4 ? PairPrecision::single : PairPrecision::wide, span);
+  }
   for (auto& row : fragment.estimates) {
     for (Real& estimate : row) estimate = 0;
   }
@@ -137,6 +141,7 @@ __device__ void visit_candidates(const Recheck& task, const std::int32_t* order,
     }
     column = key % tile;
     if (column / span == half_warp_lane()) waiting &= ~(1U << (column % span));
+    if (half_warp_lane() == 0) note_pairs(PairPrecision::canonical, 1);
     visit(column, half_warp_distance(row_at<Row>(task.rows, row),
                                      task.centroids + order[column] * task.rows.features,
                                      task.rows.features));
@@ -145,6 +150,19 @@ __device__ void visit_candidates(const Recheck& task, const std::int32_t* order,
 
 __device__ std::int32_t listed_rows(const SegmentWork& work) {
   return work.lists != nullptr ? work.list_sizes[blockIdx.y] : work.row_count;
+}
+
+/// The places in this block's list that it takes: a tile from `first`, and again a grid further on.
+struct Places {
+  std::int32_t first;
+  std::int32_t end;
+};
+
+__device__ Places own_places(const Recheck& task, std::int32_t start) {
+  const Places places{start + static_cast<std::int32_t>(blockIdx.x * tile),
+                      lesser(listed_rows(task.work), start + task.launches.rows)};
+  if (places.first >= places.end) note_idle_block();
+  return places;
 }
 
 /// Gives the fragment its rows, from place `first` of this block's list on, and their limits.
@@ -167,16 +185,20 @@ __device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real
 
 template <class Row, class Real>
 __global__ void __launch_bounds__(block_threads, 2)
-    nearest_kernel(Recheck task, Finalist* finalists) {
+    nearest_kernel(Recheck task, std::int32_t start, Finalist* finalists) {
   __shared__ SharedTiles<Real> shared;
-  const Segment segment = task.work.segments[blockIdx.y];
-  for (auto first = static_cast<std::int32_t>(blockIdx.x * tile); first < listed_rows(task.work);
+  const Places places = own_places(task, start);
+  if (places.first >= places.end) return;
+  Segment segment = task.work.segments[blockIdx.y];
+  const bool abandoned = is_abandoned(task.launches);
+  if (abandoned) segment.count = 0;
+  for (std::int32_t first = places.first; first < places.end;
        first += static_cast<std::int32_t>(gridDim.x * tile)) {
     Fragment<Real> fragment;
     Real limits[span];
     take_rows(task, first, fragment, limits);
     Finalist best[span];
-    for (Finalist& finalist : best) finalist = {INFINITY, -1};
+    for (Finalist& finalist : best) finalist = abandoned ? Finalist{0, 0} : Finalist{INFINITY, -1};
 
     for (int position = segment.first; position < segment.first + segment.count; position += tile) {
       const std::int32_t* order = task.order + position;
@@ -205,15 +227,17 @@ __global__ void __launch_bounds__(block_threads, 2)
 /// A block keeps to one tile of candidates for all its rows, so it adds to each gain only once.
 template <class Row, class Real>
 __global__ void __launch_bounds__(block_threads, 2)
-    gains_kernel(Recheck task, const double* weights, double unit, unsigned long long* gains) {
+    gains_kernel(Recheck task, std::int32_t start, const double* weights, const Jury* jury,
+                 Limb* gains) {
   __shared__ SharedTiles<Real> shared;
-  __shared__ unsigned long long tile_gains[tile];
-  if (blockIdx.x * tile >= static_cast<unsigned>(listed_rows(task.work))) return;
+  __shared__ Limb tile_gains[tile];
+  const Places places = own_places(task, start);
+  if (places.first >= places.end || is_abandoned(task.launches)) return;
   const Segment segment = task.work.segments[blockIdx.y];
   for (int position = segment.first; position < segment.first + segment.count; position += tile) {
     const std::int32_t* order = task.order + position;
     if (threadIdx.x < tile) tile_gains[threadIdx.x] = 0;
-    for (auto first = static_cast<std::int32_t>(blockIdx.x * tile); first < listed_rows(task.work);
+    for (std::int32_t first = places.first; first < places.end;
          first += static_cast<std::int32_t>(gridDim.x * tile)) {
       Fragment<Real> fragment;
       Real limits[span];
@@ -226,9 +250,8 @@ __global__ void __launch_bounds__(block_threads, 2)
         visit_candidates<Row>(
             task, order, row, fragment.estimates[i], limits[i], [&](int column, double distance) {
               if (half_warp_lane() != 0) return;
-              const unsigned long long gain = seeding_gain(
-                  task.limits[row], distance, weights != nullptr ? weights[row] : 1, unit);
-              atomicAdd(&tile_gains[column], gain);
+              const double say = jury->say(task.limits[row], weights != nullptr ? weights[row] : 1);
+              atomicAdd(&tile_gains[column], seeding_gain(task.limits[row], distance, say));
             });
       }
     }
@@ -240,11 +263,16 @@ __global__ void __launch_bounds__(block_threads, 2)
 }
 
 /// List sizes are known only on the device, so a grid that fills the card strides over them.
-dim3 grid_for(const Recheck& task) {
-  const int tiles = ceil_div(task.work.row_count, tile);
-  const int most = task.multiprocessors * ceil_div(8, task.work.segment_count);
-  return {static_cast<unsigned>(tiles < most ? tiles : most),
-          static_cast<unsigned>(task.work.segment_count)};
+template <class Kernel, class... Arguments>
+cudaError_t launch_slices(Kernel kernel, const Recheck& task, cudaStream_t stream,
+                          const Arguments&... arguments) {
+  const int tiles = ceil_div(lesser(task.work.row_count, task.launches.rows), tile);
+  const int most = task.launches.multiprocessors * ceil_div(8, task.work.segment_count);
+  const dim3 grid(static_cast<unsigned>(lesser(tiles, most)),
+                  static_cast<unsigned>(task.work.segment_count));
+  return for_each_slice(task.work.row_count, task.launches, [&](std::int32_t start) {
+    return launch(kernel, grid, block_threads, stream, task, start, arguments...);
+  });
 }
 
 }  // namespace
@@ -253,15 +281,15 @@ cudaError_t recheck_nearest(const Recheck& task, Finalist* finalists, cudaStream
   const auto kernel = task.rows.is_double     ? nearest_kernel<double, double>
                       : task.single_precision ? nearest_kernel<float, float>
                                               : nearest_kernel<float, double>;
-  return launch(kernel, grid_for(task), block_threads, stream, task, finalists);
+  return launch_slices(kernel, task, stream, finalists);
 }
 
-cudaError_t recheck_gains(const Recheck& task, const double* weights, double unit,
-                          unsigned long long* gains, cudaStream_t stream) {
+cudaError_t recheck_gains(const Recheck& task, const double* weights, const Jury* jury, Limb* gains,
+                          cudaStream_t stream) {
   const auto kernel = task.rows.is_double     ? gains_kernel<double, double>
                       : task.single_precision ? gains_kernel<float, float>
                                               : gains_kernel<float, double>;
-  return launch(kernel, grid_for(task), block_threads, stream, task, weights, unit, gains);
+  return launch_slices(kernel, task, stream, weights, jury, gains);
 }
 
 }  // namespace tilemeans::detail

@@ -2,8 +2,10 @@
 
 // The elements of the device arrays, in a header that the planner can read without CUDA.
 
+#include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/clusters.hpp"
 #include "kernels/cuda/screen_layout.hpp"
 
 namespace tilemeans::detail {
@@ -43,11 +45,34 @@ struct Finalist {
   std::int32_t index;
 };
 
-/// Totals of one pass, in the type that atomicAdd takes.
-struct PassCounters {
-  unsigned long long rows_changed;
-  unsigned long long pairs_scored;
-  unsigned long long values_refused;
+/// What a pass adds up for the host.
+struct PassTotals {
+  PassCounts counts;
+  Limb refused;
+  Limb inertia[widest_format.limbs];
+};
+
+/// How a page's positions are cut into groups. All but the last have the same size.
+struct GroupLayout {
+  std::int32_t centroids = 0;
+  std::int32_t group_size = screen_position_multiple;
+
+  TILEMEANS_HOST_DEVICE std::int32_t groups() const { return ceil_div(centroids, group_size); }
+  TILEMEANS_HOST_DEVICE std::int32_t positions() const {
+    return round_up(centroids, screen_position_multiple);
+  }
+  TILEMEANS_HOST_DEVICE Segment segment(int group) const {
+    return {group * group_size, lesser(group_size, positions() - group * group_size), group};
+  }
+};
+
+/// What sorting takes. Keys and values start in the first of their two buffers.
+struct SortBuffers {
+  std::uint64_t* keys[2] = {};
+  std::int32_t* values[2] = {};
+  std::byte* scratch = nullptr;
+  std::int64_t scratch_bytes = 0;
+  Ranked* ranked = nullptr;  ///< Room for the largest ranking.
 };
 
 inline constexpr int max_box_features = 8;

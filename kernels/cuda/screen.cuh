@@ -31,6 +31,7 @@ struct ScreenTask {
   /// Written at [segment.group * work.row_count + row]; entries of unlisted rows are left alone.
   /// A row is never listed for two segments of one group.
   Leaders* leaders;
+  int multiprocessors = 1;
 };
 
 }  // namespace tilemeans::detail

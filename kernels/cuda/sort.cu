@@ -9,20 +9,18 @@
 
 namespace tilemeans::detail {
 
-cudaError_t sort_by_key(const KeySort& task, cudaStream_t stream) {
+cudaError_t sort_by_key(const SortBuffers& buffers, std::int32_t* values, std::int32_t count,
+                        int key_bits, cudaStream_t stream) {
   cudaGetLastError();  // CUB would report an earlier call's error as its own.
-  cub::DoubleBuffer<std::uint32_t> keys(task.keys, task.spare_keys);
-  cub::DoubleBuffer<std::int32_t> values(task.values, task.spare_values);
-  std::size_t bytes = 0;
-  const auto sort = [&](void* scratch) {
-    return cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, task.count, 0, 32, stream);
-  };
-  if (const cudaError_t status = sort(nullptr); status != cudaSuccess) return status;
-  if (bytes > static_cast<std::size_t>(task.scratch_bytes)) return cudaSuccess;
-  if (const cudaError_t status = sort(task.scratch); status != cudaSuccess) return status;
-  if (values.Current() == task.values) return cudaSuccess;
-  return cudaMemcpyAsync(task.values, values.Current(),
-                         static_cast<std::size_t>(task.count) * sizeof(std::int32_t),
+  cub::DoubleBuffer<std::uint64_t> keys(buffers.keys[0], buffers.keys[1]);
+  cub::DoubleBuffer<std::int32_t> sorted(values, buffers.values[1]);
+  // CUB refuses scratch that is too small.
+  auto bytes = static_cast<std::size_t>(buffers.scratch_bytes);
+  const cudaError_t status = cub::DeviceRadixSort::SortPairs(buffers.scratch, bytes, keys, sorted,
+                                                             count, 0, key_bits, stream);
+  if (status != cudaSuccess || sorted.Current() == values) return status;
+  return cudaMemcpyAsync(values, sorted.Current(),
+                         static_cast<std::size_t>(count) * sizeof(std::int32_t),
                          cudaMemcpyDeviceToDevice, stream);
 }
 

@@ -17,6 +17,7 @@ __global__ void move_kernel(SumUpdate task, int rows_per_block) {
   __shared__ Move moves[block_threads];
   __shared__ int move_count;
   if (threadIdx.x == 0) move_count = 0;
+  if (grid_thread() == 0) atomicAdd(&task.counters->pairs_scored, task.uncounted_pairs);
   __syncthreads();
 
   const auto thread = static_cast<int>(threadIdx.x);

@@ -4,48 +4,59 @@
 #include <limits>
 #include <vector>
 
-#include "src/data/picked_rows.hpp"
+#include "src/algorithms/fit_arrays.hpp"
 #include "src/data/statistics.hpp"
 
 namespace tilemeans::detail {
+namespace {
 
-Job describe_job(Task task, const Rows& rows, std::int64_t k, int threads) {
-  return {.task = task,
-          .rows = std::max<std::int64_t>(rows.count(), 1),  // A rank may have none.
-          .features = rows.features(),
-          .stored_type = rows.stored_type(),
-          .place = rows.view() == nullptr ? RowPlace::source
-                   : rows.on_device()     ? RowPlace::device_view
-                                          : RowPlace::host_view,
-          .plain_view = rows.plain_view(),
-          .scratch_bytes_per_row = rows.scratch_bytes_per_row(),
-          .weighted = rows.weighted(),
-          .k = k,
-          .threads = threads};
+RowPlace place_of(const Rows& rows) {
+  return rows.view() == nullptr ? RowPlace::source
+         : rows.on_device()     ? RowPlace::device_view
+                                : RowPlace::host_view;
 }
 
-Job describe_fit(const Rows& rows, const Recipe& recipe, const SumLayout& sums, int threads) {
-  Job job = describe_job(Task::fit, rows, recipe.k, threads);
-  job.sums = sums;
-  job.candidates = recipe.candidates;
+Job widest_pick(const Rows& rows, const Job& whole, const FitSchedule& schedule) {
+  Job job = describe_job(Task::fit, Rows(rows, {}, nullptr), whole.k, whole.threads);
+  job.sums = whole.sums;
+  job.candidates = whole.candidates;
+  job.weighted = whole.weighted;
+  // Parts vary in size, so twice the usual one stands for them.
+  const std::int64_t pieces = std::max(schedule.batches, schedule.parts);
+  const std::int64_t most =
+      schedule.refines ? schedule.training_rows
+                       : std::max(schedule.seeding_rows, 2 * schedule.training_rows / pieces);
+  // Refining also labels centroids, however few rows this rank has.
+  const std::int64_t available = schedule.refines ? std::max(whole.rows, whole.k) : whole.rows;
+  job.rows = std::max(std::min({whole.rows, schedule.training_rows, most}),
+                      std::min<std::int64_t>(available, 1024));
   return job;
 }
 
-std::int64_t picked_scratch_bytes_per_row(const Rows& rows) {
-  return std::max(rows.scratch_bytes_per_row(), round_up<std::int64_t>(rows.row_bytes(), 8) + 8);
+}  // namespace
+
+Job describe_job(Task task, const Rows& rows, std::int64_t k, int threads) {
+  return {
+      .task = task,
+      .rows = std::max<std::int64_t>(rows.count(), 1),  // A rank may have none.
+      .features = rows.features(),
+      .stored_type = rows.stored_type(),
+      .place = place_of(rows),
+      .plain_view = rows.plain_view(),
+      .scratch_bytes_per_row = rows.scratch_bytes_per_row(),
+      .weighted = rows.weighted(),
+      .k = k,
+      .threads = threads,
+      .picked_from = rows.pick() != nullptr ? std::optional(place_of(rows.whole())) : std::nullopt};
 }
 
-FitBuffers::FitBuffers(Arena& arena, const Job& job, const Recipe& recipe, bool shared)
-    : centroids(arena.take<double>(job.k, job.features)),
-      weights(arena.take<double>(job.k)),
-      best_centroids(arena.take<double>(recipe.keeps_best() ? job.k : 0, job.features)),
-      best_weights(arena.take<double>(recipe.keeps_best() ? job.k : 0)),
-      judged(arena.take<double>(recipe.judges_twice ? job.k : 0, job.features)),
-      coarse(arena.take<double>(recipe.parts, job.features)),
-      seeding(arena, job),
-      update(arena, job, shared),
-      partition(arena, recipe.parts, job.sums.weight),
-      refining(arena, recipe.refines ? job.k : 0) {}
+Job describe_fit(const Rows& rows, const FitSchedule& schedule, const SumLayout& sums,
+                 int threads) {
+  Job job = describe_job(Task::fit, rows, schedule.k, threads);
+  job.sums = sums;
+  job.candidates = schedule.candidates;
+  return job;
+}
 
 std::int64_t column_bytes(std::int64_t features) { return features * 5 * 8; }
 
@@ -60,31 +71,51 @@ CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held,
           columns + HostPass::most_bytes(rows, job.threads, state_bytes)};
 }
 
-FitLayout::FitLayout(const Call& call, const Job& whole, const Options& options,
-                     const Recipe& recipe)
-    : buffers_job(whole) {
-  const bool picks = recipe.picks_rows();
-  if (picks) buffers_job.scratch_bytes_per_row = picked_scratch_bytes_per_row(call.rows);
-  Arena arena;
-  const FitBuffers counted(arena, buffers_job, recipe, !call.team.alone());
-  buffer_bytes = arena.bytes();
-  needs = call_needs(call.rows, buffers_job, buffer_bytes + fit_result_bytes(whole, options),
+FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& options,
+                       const FitSchedule& schedule)
+    : widest(schedule.picks_rows() ? widest_pick(call.rows, whole, schedule) : whole) {
+  const Rows& rows = call.rows;
+  const FitArrayBytes arrays(whole, schedule, !call.team.alone());
+  Job scanned = whole;  // Gathering reads one row, as the smallest scan does.
+  scanned.scratch_bytes_per_row =
+      std::max(whole.scratch_bytes_per_row, widest.scratch_bytes_per_row);
+  needs = call_needs(rows, scanned,
+                     arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
+                         fit_result_bytes(whole, options),
                      std::max(scan_state_bytes(whole.features),
                               statistics_state_bytes(whole.features, whole.sums.values)));
-  if (!picks) return;
+  needs.state_bytes = arrays.state;
+  needs.scratch_bytes = arrays.scratch;
+  needs.ranked = std::max(whole.k, whole.candidates);
+  if (!schedule.picks_rows()) return;
+
   for (std::int64_t* bytes : {&needs.held, &needs.scanning, &needs.scanning_at_most})
-    *bytes += PickedRows::scratch_bytes(call.rows);
-  if (recipe.sampled) needs.scanning_at_most += whole.threads * HostPass::most_scratch_bytes;
+    *bytes += rows.window_bytes();
+  if (schedule.sampled) needs.scanning_at_most += whole.threads * HostPass::most_scratch_bytes;
+  needs.foreseen = {widest, describe_job(Task::label, rows, whole.k, whole.threads)};
+  if (schedule.sampled) return;
+  if (schedule.refines) needs.foreseen.back() = whole;
+  if (rows.on_device()) return;
+  needs.copy_bytes = saturating_product(rows.count(), rows.row_bytes());
+  needs.staged_row_bytes =
+      round_up<std::int64_t>(std::max(rows.row_bytes(), whole.scratch_bytes_per_row), 8);
 }
 
 void read_centroids(const Input& input, const ModelData& model, double largest,
                     std::span<double> out) {
-  const Rows given(input);
+  const Rows given = open_rows(input);
   const std::int64_t features = given.features();
-  std::vector<double> scratch(given.scratch_bytes_per_row() / 8);
-  for (std::int64_t c = 0; c < given.count(); ++c) {
-    given.copy_row(c, reinterpret_cast<std::byte*>(scratch.data()), &out[c * features]);
-    if (model.metric != Metric::cosine) continue;
+  const std::int64_t window = std::min(given.window_rows(), given.count());
+  std::vector<double> scratch(window * given.scratch_bytes_per_row() / 8);
+  for (std::int64_t first = 0; first < given.count(); first += window) {
+    const RowBlock block = given.read(first, std::min(window, given.count() - first),
+                                      reinterpret_cast<std::byte*>(scratch.data()));
+    with_compute_type(given.type(), [&]<class Row>(Row) {
+      std::copy_n(static_cast<const Row*>(block.values), block.count * features,
+                  &out[first * features]);
+    });
+  }
+  for (std::int64_t c = 0; c < given.count() && model.metric == Metric::cosine; ++c) {
     with_compute_type(model.type, [&]<class Row>(Row) {
       scale_to_unit_length<Row>(&out[c * features], features);
     });
@@ -98,22 +129,22 @@ void read_centroids(const Input& input, const ModelData& model, double largest,
   for (double& value : out) value = round_to(model.type, value);
 }
 
-void scale_centroids(std::span<double> centroids, DataType type, Scaling scaling) {
+void scale_centroids(std::span<double> values, DataType type, Scaling scaling, std::size_t first) {
   if (!scaling.standardizes()) return;
-  for (std::size_t i = 0; i < centroids.size(); ++i) {
-    const std::size_t f = i % scaling.means.size();
-    centroids[i] = with_compute_type(type, [&]<class Row>(Row) -> double {
-      return standardized<Row>(centroids[i], scaling.means[f], scaling.scales[f]);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::size_t f = (first + i) % scaling.means.size();
+    values[i] = with_compute_type(type, [&]<class Row>(Row) -> double {
+      return standardized<Row>(values[i], scaling.means[f], scaling.scales[f]);
     });
   }
 }
 
-void unscale_centroids(std::span<double> centroids, DataType type, Scaling scaling) {
+void unscale_centroids(std::span<double> values, DataType type, Scaling scaling,
+                       std::size_t first) {
   if (!scaling.standardizes()) return;
-  for (std::size_t i = 0; i < centroids.size(); ++i) {
-    const std::size_t f = i % scaling.means.size();
-    centroids[i] =
-        round_to(type, unscaled(centroids[i], scaling.means[f], scaling.scales[f], type));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::size_t f = (first + i) % scaling.means.size();
+    values[i] = round_to(type, unscaled(values[i], scaling.means[f], scaling.scales[f], type));
   }
 }
 

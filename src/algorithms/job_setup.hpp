@@ -5,44 +5,23 @@
 
 #include <tilemeans/fit.hpp>
 
-#include "src/algorithms/hierarchy/partition.hpp"
-#include "src/algorithms/lloyd/lloyd.hpp"
-#include "src/algorithms/recipe.hpp"
-#include "src/algorithms/refining/refining.hpp"
-#include "src/algorithms/seeding/seeding.hpp"
+#include "src/algorithms/fit_schedule.hpp"
 #include "src/model/model_data.hpp"
+#include "src/runtime/call.hpp"
 #include "src/runtime/whole_plan.hpp"
 
 namespace tilemeans::detail {
 
 Job describe_job(Task task, const Rows& rows, std::int64_t k, int threads);
-Job describe_fit(const Rows& rows, const Recipe& recipe, const SumLayout& sums, int threads);
+Job describe_fit(const Rows& rows, const FitSchedule& schedule, const SumLayout& sums, int threads);
 
-/// Enough to read a row of `rows`, or of any set picked from them.
-std::int64_t picked_scratch_bytes_per_row(const Rows& rows);
+/// What a fit tells its ladder before it begins.
+struct FitOutlook {
+  /// `whole` is the job of iterating on all rows.
+  FitOutlook(const Call& call, const Job& whole, const Options& options,
+             const FitSchedule& schedule);
 
-/// All that a fit keeps on the host beside its back end, apart from its result.
-struct FitBuffers {
-  FitBuffers(Arena& arena, const Job& job, const Recipe& recipe, bool shared);
-
-  double* centroids;
-  double* weights;
-  double* best_centroids;
-  double* best_weights;
-  double* judged;  ///< A trial's centroids as its model would hold them.
-  double* coarse;
-  SeedingBuffers seeding;
-  UpdateBuffers update;
-  PartitionBuffers partition;
-  RefiningBuffers refining;
-};
-
-/// The sizes of that.
-struct FitLayout {
-  FitLayout(const Call& call, const Job& whole, const Options& options, const Recipe& recipe);
-
-  Job buffers_job;  ///< For `FitBuffers`.
-  std::int64_t buffer_bytes;
+  Job widest;  ///< It needs at least the memory of every other job on picked rows.
   CallNeeds needs;
 };
 
@@ -52,15 +31,20 @@ std::int64_t fit_result_bytes(const Job& job, const Options& options);
 /// For a call that holds `held` bytes, and whose first passes need `state_bytes` per worker.
 CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held, std::int64_t state_bytes);
 
-inline bool stores_labels(const Options& options) { return options.labels && !options.label_sink; }
+inline bool stores_labels(const Options& options) {
+  return options.labels && !options.label_sink && options.device_labels.data == nullptr;
+}
 
-/// Reads centroids from a host view or a source, to suit the model's type and metric. Throws
+/// Reads centroids to suit the model's type and metric. Throws
 /// `BadInput` for a value that is not finite or is above `largest`.
 void read_centroids(const Input& input, const ModelData& model, double largest,
                     std::span<double> out);
 
 /// Takes centroids of `type` from the data's own units to the space that is clustered, and back.
-void scale_centroids(std::span<double> centroids, DataType type, Scaling scaling);
-void unscale_centroids(std::span<double> centroids, DataType type, Scaling scaling);
+/// `first` is where the values stand among those of all centroids.
+void scale_centroids(std::span<double> values, DataType type, Scaling scaling,
+                     std::size_t first = 0);
+void unscale_centroids(std::span<double> values, DataType type, Scaling scaling,
+                       std::size_t first = 0);
 
 }  // namespace tilemeans::detail

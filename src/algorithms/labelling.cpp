@@ -1,5 +1,7 @@
 #include "src/algorithms/labelling.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -23,48 +25,33 @@ void deliver(const LabelSink& sink, std::int64_t first, std::span<const std::int
   }
 }
 
-ExactSum weighted_sum(const Rows& rows, std::int64_t first, std::span<const double> values) {
-  ExactSum sum;
-  if (rows.weighted()) {
-    for_each_weight(rows, first, std::ssize(values), [&](std::int64_t row, double weight) {
-      sum.add_product(values[row - first], weight);
-    });
-  } else {
-    for (const double value : values) sum.add(value);
-  }
-  return sum;
-}
-
 }  // namespace
 
-double label_rows(Call& call, Ladder& ladder, Centroids centroids, const LabelRequest& request) {
+double Labelling::run(Call& call, Ladder& ladder, Centroids centroids) {
   const NvtxRange range("tilemeans labelling");
-  const bool with_distances = request.inertia || request.sink != nullptr;
-  ExactSum inertia;
-  std::int64_t next = 0;  // A pass that is redone skips the rows that it had delivered.
-
-  const NearestSink take = [&](std::int64_t first, std::span<const std::int32_t> labels,
-                               std::span<const double> distances) {
-    if (first + std::ssize(labels) <= next) return;
-    labels = labels.subspan(next - first);
-    if (with_distances) distances = distances.subspan(next - first);
-    if (request.inertia) inertia.merge(weighted_sum(ladder.rows(), next, distances));
-    if (!request.labels.empty()) std::ranges::copy(labels, request.labels.begin() + next);
-    if (!request.sizes.empty()) {
-      for (const std::int32_t label : labels) ++request.sizes[label];
-    }
-    if (request.sink != nullptr) deliver(*request.sink, next, labels, distances);
-    next += std::ssize(labels);
-  };
-  ladder.step([&](Backend& backend) {
+  ExactSum sum;
+  LabelOutputs outputs{.sink_takes_distances = sink != nullptr,
+                       .sizes = sizes,
+                       .inertia = inertia ? &sum : nullptr,
+                       .device_labels = device_labels};
+  if (sink != nullptr || !labels.empty()) {
+    outputs.sink = [&](std::int64_t first, auto nearest, auto distances) {
+      if (first + std::ssize(nearest) <= delivered) return;
+      nearest = nearest.subspan(delivered - first);
+      if (!labels.empty()) std::ranges::copy(nearest, labels.begin() + delivered);
+      if (sink != nullptr) deliver(*sink, delivered, nearest, distances.subspan(delivered - first));
+      delivered += std::ssize(nearest);
+    };
+  }
+  ladder.step([&](Passes& passes) {
     call.begin_pass_over_rows(Phase::labelling);
-    backend.label(centroids, with_distances, take);
+    passes.label(centroids, outputs);
   });
 
-  call.team.reduce(request.sizes, Reduction::sum);
-  if (!request.inertia) return std::numeric_limits<double>::quiet_NaN();
-  inertia.merge(call.team);
-  const double total = inertia.value();
+  call.team.reduce(sizes, Reduction::sum);
+  if (!inertia) return std::numeric_limits<double>::quiet_NaN();
+  sum.merge(call.team);
+  const double total = sum.value();
   if (!std::isfinite(total)) throw BadInput("the inertia overflows float64; scale the data down");
   return total;
 }

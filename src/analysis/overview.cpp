@@ -7,7 +7,7 @@
 
 #include <tilemeans/error.hpp>
 
-#include "src/data/picked_rows.hpp"
+#include "src/data/picks.hpp"
 #include "src/runtime/call.hpp"
 
 namespace tilemeans {
@@ -32,7 +32,7 @@ class SampledRows final : public RowSource {
  public:
   SampledRows(const Input& input, std::int64_t count, Metric metric = Metric::euclidean)
       : rows_(open_rows(input)),
-        pick_(stratified_sample(input.rows(), std::min(count, input.rows()), RandomStream(0))) {
+        pick_(evenly_sampled(rows_, std::min(count, input.rows()), RandomStream(0))) {
     rows_.set_scaling({.to_unit_length = metric == Metric::cosine});
     scratch_.resize(rows_.scratch_bytes_per_row() / sizeof(double));
   }

@@ -4,8 +4,11 @@
 #include <limits>
 #include <string>
 
+#include "src/algorithms/job_setup.hpp"
 #include "src/algorithms/labelling.hpp"
+#include "src/algorithms/shared_steps.hpp"
 #include "src/algorithms/training/training.hpp"
+#include "src/api/device_outputs.hpp"
 #include "src/api/scaled_model.hpp"
 #include "src/api/scanned_rows.hpp"
 #include "src/api/tuned.hpp"
@@ -19,16 +22,22 @@ namespace {
 /// Restarts take the seed's streams from 0 up.
 constexpr std::int64_t sample_stream = -1;
 
-void measure_spread(Spread& spread, Call& call, const Rows& rows, const Options& options,
-                    const ScannedRows& scanned) {
-  const bool derives_inertia = call.team.any(!options.callbacks.empty()) ||
-                               scanned.recipe.refines || scanned.recipe.batches > 1;
-  if (options.tol == 0 && !derives_inertia) return;
-  spread.mean = column_means(call.host_pass(rows), scanned.facts);
+Spread measure_spread(Call& call, const Rows& rows, const Options& options,
+                      const ScannedRows& scanned) {
+  const FitSchedule& schedule = scanned.schedule;
+  const RowFacts& facts = scanned.facts;
+  Spread spread{
+      .derives_inertia =
+          call.team.any(!options.callbacks.empty()) || schedule.refines || schedule.batches > 1,
+      .largest_value = std::max(std::ranges::max(facts.maximum), -std::ranges::min(facts.minimum))};
+  if (schedule.has_batches()) spread.mean_weight = mean_weight(call.host_pass(rows), facts);
+  if (options.tol == 0 && !spread.derives_inertia) return spread;
+  spread.mean = column_means(call.host_pass(rows), facts);
   const Scatter scatter = scatter_about(call.host_pass(rows), spread.mean);
   const double cells = static_cast<double>(rows.total()) * static_cast<double>(rows.features());
   if (options.tol > 0) spread.tolerance = options.tol * (scatter.unweighted / cells);
-  if (derives_inertia) spread.total = {spread.mean, scatter.weighted};
+  spread.scatter = scatter.weighted;
+  return spread;
 }
 
 double imbalance_of(std::span<const std::int64_t> sizes, std::int64_t rows) {
@@ -36,11 +45,6 @@ double imbalance_of(std::span<const std::int64_t> sizes, std::int64_t rows) {
   for (const std::int64_t size : sizes) squares += Uint128(size) * Uint128(size);
   return static_cast<double>(squares * sizes.size()) / square(static_cast<double>(rows));
 }
-
-/// Makes a fit take its rows as one batch of a stream.
-struct StreamBatch {
-  const ModelData* earlier = nullptr;
-};
 
 /// Sets a fit up, has it trained, and makes its result.
 class Fit {
@@ -50,56 +54,42 @@ class Fit {
       : options_(options),
         stream_(stream),
         call_(input, options.execution, tuning, options.callbacks, team),
-        scanned_(call_, options, stream ? stream->earlier : nullptr),
+        scanned_(call_, with_room_for_outputs(options, call_.rows), stream),
         job_(scanned_.job),
-        recipe_(scanned_.recipe),
-        layout_(call_, job_, options, recipe_),
-        widest_(call_.rows, job_, layout_.needs, recipe_),
-        ladder_(call_, scanned_.facts, widest_.job, widest_.needs),
-        stage_(call_, ladder_, job_, layout_.needs, recipe_,
-               RandomStream(options.seed).child(sample_stream)) {}
+        schedule_(scanned_.schedule),
+        outlook_(call_, job_, options, schedule_),
+        ladder_(call_, scanned_.facts, outlook_.widest, outlook_.needs),
+        selector_(call_, ladder_, scanned_.facts, schedule_,
+                  RandomStream(options.seed).child(sample_stream)) {}
 
   Result run() {
-    Spread spread;
-    measure_spread(spread, call_, stage_.training_rows(), options_, scanned_);
-    Checkpointer checkpointer(call_, options_, scanned_.description);
-    const HostArray<std::byte> workspace =
-        with_retries([&] { return HostArray<std::byte>(call_.memory, layout_.buffer_bytes); });
-    Arena arena(workspace.data());
-    const FitBuffers buffers(arena, layout_.buffers_job, recipe_, !call_.team.alone());
-    lay_out_state(buffers);
+    const Spread spread = measure_spread(call_, selector_.training_rows(), options_, scanned_);
+    Checkpointer checkpointer(call_, ladder_, options_, scanned_.description);
+    std::byte* const snapshot =
+        ladder_.make_snapshot(std::as_writable_bytes(std::span(&state_, 1)));
+    StateArrays(snapshot, job_, schedule_).show_in(state_);
+    const HostArray<std::byte> table_memory = with_retries([&] {
+      return HostArray<std::byte>(call_.memory, HostTables(nullptr, job_, schedule_).bytes);
+    });
+    const HostTables tables(table_memory.data(), job_, schedule_);
 
+    std::ranges::fill(state_.coarse, 0);  // A resumed fit may save it without having read it.
     const bool resumed = checkpointer.resume(state_);
     if (!resumed) start_afresh();
     const FitStart start{call_.rows.total(), job_.features, job_.k, ladder_.plan(), resumed};
     call_.for_each_callback([&](Callback& callback) { callback.on_start(start); });
     call_.report().seconds.init = call_.seconds();
 
-    const FitContext context{options_, recipe_, call_, ladder_, stage_, buffers, spread};
-    Training training(context, checkpointer, state_, [this] { return make_model(); });
-    if (stream_) {
-      training.run_stream_batch();
-    } else {
-      training.run();
-    }
-    return finish(training.empty_clusters());
+    const FitSetting setting{options_, schedule_, job_, call_, ladder_, selector_, tables, spread};
+    Audience audience(call_, ladder_,
+                      [this] { return make_model(state_.centroids, state_.weights, state_.run); });
+    train(setting, state_, checkpointer, audience);
+    return finish(setting);
   }
 
  private:
   double largest_value() const {
     return largest_safe_value(job_.features, scanned_.facts.largest_weight);
-  }
-
-  void lay_out_state(const FitBuffers& buffers) {
-    const auto k = static_cast<std::size_t>(job_.k);
-    const auto features = static_cast<std::size_t>(job_.features);
-    state_.centroids = {buffers.centroids, k * features};
-    state_.weights = {buffers.weights, k};
-    state_.coarse = {buffers.coarse, recipe_.parts * features};
-    std::ranges::fill(state_.coarse, 0);  // A resumed fit may save it without having read it.
-    if (!recipe_.keeps_best()) return;
-    state_.best_centroids = {buffers.best_centroids, k * features};
-    state_.best_weights = {buffers.best_weights, k};
   }
 
   void start_afresh() {
@@ -115,11 +105,12 @@ class Fit {
     state_.run.seeds = job_.k;
   }
 
-  Model make_model() const {
+  Model make_model(std::span<const double> centroids, std::span<const double> weights,
+                   const RunState& run) const {
     ModelData data = scanned_.description;
-    data.centroids.assign(state_.centroids.begin(), state_.centroids.end());
-    data.weights.assign(state_.weights.begin(), state_.weights.end());
-    if (options_.initial_centroids && state_.run.iterations == 0) {
+    data.centroids.assign(centroids.begin(), centroids.end());
+    data.weights.assign(weights.begin(), weights.end());
+    if (options_.initial_centroids && run.iterations == 0) {
       read_centroids(*options_.initial_centroids, data, largest_value(), data.centroids);
     } else {
       unscale_centroids(data.centroids, data.type, call_.rows.scaling());
@@ -127,33 +118,47 @@ class Fit {
     return ModelAccess::make(std::move(data));
   }
 
+  bool earlier_restart_won() const { return state_.best_restart >= 0 && !state_.last_restart_won; }
+
   /// Labels are those of the model's centroids, which are rounded in the data's own units.
-  void label_all_rows(Result& result) {
-    std::ranges::copy(result.model.centroids(), state_.centroids.begin());
-    scale_centroids(state_.centroids, call_.rows.type(), call_.rows.scaling());
+  void label_all_rows(const FitSetting& setting, Result& result) {
     if (stores_labels(options_)) result.labels.resize(call_.rows.count());
     result.cluster_sizes.resize(job_.k);
-    stage_.use_for_labels(call_.rows, job_.k);
-    result.inertia = label_rows(call_, ladder_, {state_.centroids.data(), job_.k, job_.features},
-                                {.labels = result.labels,
-                                 .sizes = result.cluster_sizes,
-                                 .sink = options_.label_sink ? &options_.label_sink : nullptr,
-                                 .inertia = options_.inertia});
+    Labelling labelling{.labels = result.labels,
+                        .device_labels = options_.device_labels,
+                        .sizes = result.cluster_sizes,
+                        .sink = options_.label_sink ? &options_.label_sink : nullptr,
+                        .inertia = options_.inertia};
+    selector_.select_for_labels(call_.rows, job_.k);
+    if (earlier_restart_won()) ladder_.forget_centroids();
+    ladder_.replay([&](std::byte* state, std::byte* scratch) {
+      const FitContext fit(setting, state, scratch);
+      const MovingCentroids& winner = earlier_restart_won() ? fit.state.best : fit.state.running;
+      if (call_.rows.scaling().standardizes())
+        place_as_modelled(fit, result.model.centroids(), false, winner.values);
+      result.inertia = labelling.run(call_, ladder_, winner.view());
+    });
     result.imbalance = imbalance_of(result.cluster_sizes, call_.rows.total());
   }
 
-  Result finish(std::int64_t empty_clusters) {
+  Result finish(const FitSetting& setting) {
     call_.memory.counter().add(fit_result_bytes(job_, options_));
-    Result result{.model = make_model(),
+    const bool earlier = earlier_restart_won();
+    const RunState& run = earlier ? state_.best_run : state_.run;
+    Result result{.model = make_model(earlier ? state_.best_centroids : state_.centroids,
+                                      earlier ? state_.best_weights : state_.weights, run),
                   .inertia = std::numeric_limits<double>::quiet_NaN(),
-                  .iterations = state_.run.iterations,
-                  .converged = state_.run.converged,
+                  .iterations = run.iterations,
+                  .converged = run.converged,
                   .imbalance = std::numeric_limits<double>::quiet_NaN()};
-    if (call_.team.any(options_.labels || options_.inertia || options_.label_sink)) {
-      label_all_rows(result);
+    std::int64_t empty_clusters = state_.empty_clusters;
+    if (call_.team.any(options_.labels || options_.inertia || options_.label_sink ||
+                       options_.device_labels.data != nullptr)) {
+      label_all_rows(setting, result);
       empty_clusters = std::ranges::count(result.cluster_sizes, 0);
     }
     ladder_.release();
+    write_device_centroids(options_, result.model);
     if (empty_clusters > 0 && !stream_) {
       call_.warn("only " + std::to_string(job_.k - empty_clusters) +
                  " distinct clusters were found for k = " + std::to_string(job_.k) +
@@ -174,11 +179,10 @@ class Fit {
   Call call_;
   ScannedRows scanned_;
   const Job& job_;
-  const Recipe& recipe_;
-  FitLayout layout_;
-  WidestJob widest_;
+  const FitSchedule& schedule_;
+  FitOutlook outlook_;
   Ladder ladder_;
-  Stage stage_;
+  RowSelector selector_;
   FitState state_;
 };
 
@@ -214,13 +218,18 @@ Result fit(const Input& input, const Options& options, const Tuning& tuning) {
 }
 
 Result fit_together(const Input& own_rows, const Options& options, Transport& transport) {
+  return fit_together(own_rows, options, transport, {});
+}
+
+Result fit_together(const Input& own_rows, const Options& options, Transport& transport,
+                    const Tuning& tuning) {
   Team team(&transport);
   return team.together([&] {
     return at_api_boundary([&] {
       Options own = options;
       own.execution =
           share_of_machine(options.execution, team.ranks(), InputAccess::view(own_rows).on_device);
-      return Fit(own_rows, own, {}, &team).run();
+      return Fit(own_rows, own, tuning, &team).run();
     });
   });
 }

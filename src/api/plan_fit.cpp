@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "src/algorithms/hierarchy/partition.hpp"
 #include "src/algorithms/job_setup.hpp"
-#include "src/algorithms/stage.hpp"
 #include "src/api/scanned_rows.hpp"
 #include "src/base/exact_sum.hpp"
 
@@ -39,24 +39,20 @@ SumLayout assumed_sums(const Shape& shape, bool scaled) {
 
 using Planner = std::function<Plan(const Job&, const CallNeeds&)>;
 
-/// The plan of a fit's widest job, with the peaks of its other stages.
-Plan forecast(const Call& call, const Job& whole, const Options& options, const Recipe& recipe,
-              const Planner& planner) {
-  const FitLayout layout(call, whole, options, recipe);
-  const WidestJob widest(call.rows, whole, layout.needs, recipe);
-  Plan plan = planner(widest.job, widest.needs);
-  if (!recipe.picks_rows()) return plan;
+/// The plan of a fit's widest job, with the peaks of the others that it foresees.
+Plan forecast(const Call& call, const Job& whole, const Options& options,
+              const FitSchedule& schedule, const Planner& planner) {
+  const FitOutlook outlook(call, whole, options, schedule);
+  Plan plan = planner(outlook.widest, outlook.needs);
+  if (!schedule.picks_rows()) return plan;
 
-  Job last = whole;
-  if (!recipe.refines || recipe.sampled) {
-    last.task = Task::label;
-    last.candidates = 0;
-  }
-  const Plan labelling = planner(last, layout.needs);
-  plan.peak_device_bytes = std::max(plan.peak_device_bytes, labelling.peak_device_bytes);
+  const Plan last = planner(outlook.needs.foreseen.back(), outlook.needs);
+  const bool in_host_view = call.rows.view() != nullptr && !call.rows.on_device();
+  plan.peak_device_bytes = std::max(plan.peak_device_bytes, last.peak_device_bytes);
   plan.peak_host_bytes =
-      std::min(call.host_budget(), std::max(plan.peak_host_bytes, labelling.peak_host_bytes) +
-                                       Partition::bytes(call.rows, recipe));
+      std::min(call.host_budget(), std::max(plan.peak_host_bytes, last.peak_host_bytes) +
+                                       Partition::bytes(call.rows, schedule, in_host_view) +
+                                       RowSelector::list_bytes(schedule, whole.weighted));
   return plan;
 }
 
@@ -73,11 +69,11 @@ Plan plan_shape(const Shape& shape, const Options& options) {
 
   const RowFacts facts{
       .minimum = {}, .maximum = {}, .sums = assumed_sums(shape, call.rows.scaling().active())};
-  const Recipe recipe(options, shape.rows);
-  Job whole = describe_fit(call.rows, recipe, facts.sums, call.pool.threads());
+  const FitSchedule schedule(options, shape.rows);
+  Job whole = describe_fit(call.rows, schedule, facts.sums, call.pool.threads());
   whole.weighted = shape.weighted;
   const Execution& execution = options.execution;
-  return forecast(call, whole, options, recipe, [&](const Job& job, const CallNeeds& needs) {
+  return forecast(call, whole, options, schedule, [&](const Job& job, const CallNeeds& needs) {
     if (execution.device.kind != Device::Kind::cuda || execution.device_memory == 0)
       return Plan(Ladder(call, facts, job, needs).plan());
     const GpuSpec imagined{.ordinal = std::max(execution.device.ordinal, 0)};
@@ -96,7 +92,7 @@ Plan plan_fit(const Input& input, const Options& options) {
     const detail::Tuning tuning;
     detail::Call call(input, options.execution, tuning);
     const detail::ScannedRows scanned(call, options);
-    return detail::forecast(call, scanned.job, options, scanned.recipe,
+    return detail::forecast(call, scanned.job, options, scanned.schedule,
                             [&](const detail::Job& job, const detail::CallNeeds& needs) {
                               return Plan(detail::Ladder(call, scanned.facts, job, needs).plan());
                             });

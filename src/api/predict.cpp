@@ -7,6 +7,7 @@
 #include "src/algorithms/labelling.hpp"
 #include "src/api/scaled_model.hpp"
 #include "src/api/tuned.hpp"
+#include "src/base/arena.hpp"
 
 namespace tilemeans {
 namespace detail {
@@ -45,9 +46,9 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
 
 void deliver_distances(Call& call, Ladder& ladder, Centroids centroids, const DistanceSink& sink) {
   std::int64_t next = 0;  // A pass that is redone skips the rows that it had delivered.
-  ladder.step([&](Backend& backend) {
+  ladder.step([&](Passes& passes) {
     call.begin_pass_over_rows(Phase::labelling);
-    backend.all_distances(centroids, [&](std::int64_t first, std::span<double> distances) {
+    passes.all_distances(centroids, [&](std::int64_t first, std::span<double> distances) {
       const std::int64_t end = first + std::ssize(distances) / centroids.count;
       if (end <= next) return;
       distances = distances.subspan((next - first) * centroids.count);
@@ -65,7 +66,7 @@ Report predict(const Model& model, const Input& input, const LabelSink& sink,
   if (!sink) throw InvalidArgument("the label sink is empty");
   return apply(model, input, execution, tuning, Task::label, 0,
                [&](Call& call, Ladder& ladder, Centroids centroids) {
-                 label_rows(call, ladder, centroids, {.sink = &sink});
+                 Labelling{.sink = &sink}.run(call, ladder, centroids);
                });
 }
 
@@ -83,7 +84,7 @@ double score(const Model& model, const Input& input, const Execution& execution,
   double inertia = 0;
   apply(model, input, execution, tuning, Task::label, 0,
         [&](Call& call, Ladder& ladder, Centroids centroids) {
-          inertia = label_rows(call, ladder, centroids, {.inertia = true});
+          inertia = Labelling{.inertia = true}.run(call, ladder, centroids);
         });
   return -inertia;
 }
@@ -96,7 +97,7 @@ std::vector<std::int32_t> Model::predict(const Input& input, const Execution& ex
                 detail::saturating_product(input.rows(), 4),
                 [&](detail::Call& call, detail::Ladder& ladder, detail::Centroids centroids) {
                   labels.resize(input.rows());
-                  label_rows(call, ladder, centroids, {.labels = labels});
+                  detail::Labelling{.labels = labels}.run(call, ladder, centroids);
                 });
   return labels;
 }

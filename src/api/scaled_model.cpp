@@ -3,6 +3,7 @@
 #include <string>
 
 #include "src/algorithms/job_setup.hpp"
+#include "src/data/scan.hpp"
 
 namespace tilemeans::detail {
 

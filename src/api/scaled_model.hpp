@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "src/backend/centroids.hpp"
+#include "kernels/common/clusters.hpp"
 #include "src/base/host_memory.hpp"
 #include "src/data/rows.hpp"
 #include "src/model/model_data.hpp"

@@ -9,19 +9,21 @@
 namespace tilemeans::detail {
 namespace {
 
-Recipe checked_recipe(Call& call, const Options& options, const ModelData* earlier) {
+FitSchedule checked_schedule(Call& call, const Options& options,
+                             std::optional<StreamBatch> stream) {
   check_ranks_agree(call, options);
   // A batch may have fewer rows than a model has centroids.
   const std::int64_t rows = call.rows.total();
-  check_options(options, earlier != nullptr && rows > 0 ? std::max(rows, options.k) : rows,
+  const bool has_model = stream && stream->earlier != nullptr;
+  check_options(options, has_model && rows > 0 ? std::max(rows, options.k) : rows,
                 call.rows.features());
-  return {options, rows};
+  return {options, rows, stream.has_value()};
 }
 
 }  // namespace
 
-ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* earlier)
-    : recipe(checked_recipe(call, options, earlier)),
+ScannedRows::ScannedRows(Call& call, const Options& options, std::optional<StreamBatch> stream)
+    : schedule(checked_schedule(call, options, stream)),
       description{.k = options.k,
                   .features = call.rows.features(),
                   .type = call.rows.type(),
@@ -30,7 +32,7 @@ ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* ea
   const NvtxRange range("tilemeans scanning");
   Rows& rows = call.rows;
   call.memory.counter().add(column_bytes(rows.features()));
-  if (earlier != nullptr) {
+  if (const ModelData* earlier = stream ? stream->earlier : nullptr) {
     description.means = earlier->means;
     description.scales = earlier->scales;
   }
@@ -45,7 +47,7 @@ ScannedRows::ScannedRows(Call& call, const Options& options, const ModelData* ea
     rows.set_scaling(scaling_of(description));
     facts = scan_rows(call.host_pass(), options.columns);
   }
-  job = describe_fit(rows, recipe, facts.sums, call.pool.threads());
+  job = describe_fit(rows, schedule, facts.sums, call.pool.threads());
 }
 
 }  // namespace tilemeans::detail

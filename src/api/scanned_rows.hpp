@@ -2,22 +2,26 @@
 
 #include <tilemeans/fit.hpp>
 
-#include "src/algorithms/recipe.hpp"
+#include "src/algorithms/fit_schedule.hpp"
 #include "src/data/scan.hpp"
 #include "src/model/model_data.hpp"
 #include "src/runtime/call.hpp"
 
 namespace tilemeans::detail {
 
+/// Makes a fit take its rows as one batch of a stream.
+struct StreamBatch {
+  const ModelData* earlier = nullptr;  ///< The model that it moves, whose scaling stays.
+};
+
 /// The first passes of a fit: checks the options and the rows, and scales them if asked.
 /// The call's rows point into this object from then on.
 struct ScannedRows {
-  /// `earlier` is the model that a `partial_fit` moves, whose scaling stays.
-  ScannedRows(Call& call, const Options& options, const ModelData* earlier = nullptr);
+  ScannedRows(Call& call, const Options& options, std::optional<StreamBatch> stream = {});
   ScannedRows(const ScannedRows&) = delete;
   ScannedRows& operator=(const ScannedRows&) = delete;
 
-  Recipe recipe;
+  FitSchedule schedule;
   ModelData description;  ///< The model without its centroids.
   RowFacts facts;
   Job job;

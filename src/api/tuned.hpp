@@ -3,12 +3,16 @@
 // The public entry points with a `Tuning`, for tests and benchmarks.
 
 #include <tilemeans/fit.hpp>
+#include <tilemeans/transport.hpp>
 
 #include "src/backend/job.hpp"
 
 namespace tilemeans::detail {
 
 Result fit(const Input& input, const Options& options, const Tuning& tuning);
+
+Result fit_together(const Input& own_rows, const Options& options, Transport& transport,
+                    const Tuning& tuning);
 
 Result partial_fit(const Input& batch, const Options& options, const std::optional<Model>& model,
                    const Tuning& tuning);

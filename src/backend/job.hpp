@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <tilemeans/input.hpp>
@@ -29,11 +30,20 @@ struct Job {
   std::int64_t scratch_bytes_per_row = 0;  ///< For `Rows::read`.
   bool weighted = false;
   std::int64_t k = 0;
-  /// The most centroids given to one `lower_distances` or `sum_gains`; 0 if there is no seeding.
+  /// The most rows that one round of seeding draws or weighs; 0 if there is no seeding.
   std::int64_t candidates = 0;
   SumLayout sums{};  ///< For `Task::fit`.
   int threads = 1;
-  bool one_pass = false;  ///< Whether nothing is worth keeping for another pass.
+  /// Whether nothing is worth keeping for another pass. Then `rows` is the most that there can be.
+  bool one_pass = false;
+  /// Whether every pass has the same centroids, and rows of any type and place that no scan has
+  /// checked.
+  bool serves = false;
+  /// Whether the rows are the call's, or picked from them, and if picked, where the call's are.
+  bool of_call = true;
+  std::optional<RowPlace> picked_from{};
+
+  friend bool operator==(const Job&, const Job&) = default;
 };
 
 /// Overrides with which tests and benchmarks force a path. Zero or empty leaves it to the planner.
@@ -42,6 +52,8 @@ struct Tuning {
   std::int64_t row_tile = 0;
   std::int64_t centroid_tile = 0;
   bool no_pruning = false;
+  bool gpu_for_small_jobs = false;  ///< Whether `Device::automatic` takes a GPU for any job.
+  bool arrays_on_host = false;
   double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
 };
 

@@ -124,7 +124,7 @@ void Team::broadcast(std::string& text, int from) {
   const std::int64_t size = sum(ranks_.rank == from ? std::ssize(text) : 0);
   std::vector<std::uint64_t> words(size / 8 + 1);  // Aligned, as a string's bytes need not be.
   if (ranks_.rank == from) std::memcpy(words.data(), text.data(), size);
-  join(std::span(words));
+  fill_in(std::span(words));
   text.assign(reinterpret_cast<const char*>(words.data()), size);
 }
 
@@ -160,7 +160,7 @@ Team::Share Team::share(std::int64_t count) {
   if (alone()) return {0, count};
   std::vector<std::int64_t> counts(ranks_.count);
   counts[ranks_.rank] = count;
-  join(std::span(counts));
+  fill_in(std::span(counts));
   Share share;
   for (int rank = 0; rank < ranks_.count; ++rank) {
     if (rank == ranks_.rank) share.first = share.total;

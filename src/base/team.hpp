@@ -50,7 +50,8 @@ class Team {
   /// Throws if another rank has failed.
   void check();
 
-  /// Element by element, in place, for any 64-bit type. Floating-point values can only be joined.
+  /// Element by element, in place, for any 64-bit type. Floating-point values can only be filled
+  /// in.
   template <class Word>
   void reduce(std::span<Word> words, Reduction reduction) {
     static_assert(sizeof(Word) == 8);
@@ -58,7 +59,7 @@ class Team {
   }
   /// Fills in the bytes that this rank left 0 and another did not.
   template <class T>
-  void join(std::span<T> values) {
+  void fill_in(std::span<T> values) {
     reduce_bytes(std::as_writable_bytes(values), Reduction::bit_or);
   }
   template <class T>

@@ -10,6 +10,8 @@
 
 namespace tilemeans::detail {
 
+class DeviceSurvey;
+
 /// What a pass over the rows on the host may use.
 struct HostPassContext {
   const Rows& rows;
@@ -18,6 +20,7 @@ struct HostPassContext {
   Team& team;
   std::int64_t budget;  ///< A pass takes `HostPass::minimum_bytes` if this is less.
   std::function<void(std::int64_t rows_done)> poll;
+  DeviceSurvey* device = nullptr;  ///< Asked first, for rows that are on a GPU.
 };
 
 /// Shows every block of rows to one of several workers, each with zeroed state of its own.

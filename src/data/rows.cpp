@@ -1,6 +1,7 @@
 #include "src/data/rows.hpp"
 
 #include <bit>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -57,6 +58,14 @@ void convert(const AnyView& view, std::int64_t first, std::int64_t count, Scalin
 
 std::int64_t aligned(std::int64_t bytes) { return round_up<std::int64_t>(bytes, 8); }
 
+/// The hardware foresees the rest of a long row, but not the jump to its start.
+void prefetch(const Rows& rows, std::int64_t row) {
+  if (!rows.in_place()) return;
+  const auto* start = static_cast<const std::byte*>(rows.view()->data) + row * rows.row_bytes();
+  for (std::int64_t at = 0; at < std::min<std::int64_t>(rows.row_bytes(), 512); at += 64)
+    __builtin_prefetch(start + at);
+}
+
 }  // namespace
 
 void check_shape(std::int64_t rows, std::int64_t features) {
@@ -77,7 +86,7 @@ Rows::Rows(const Input& input, DeviceRowReader device_reader)
       count_(input.rows()),
       features_(input.features()),
       stored_type_(input.data_type()),
-      source_has_weights_(source_ != nullptr && weights_.empty() && source_->has_weights()) {
+      reads_weights_(source_ != nullptr && weights_.empty() && source_->has_weights()) {
   check_shape(count_, features_);
   if (source_ == nullptr && view_.data == nullptr && count_ > 0) {
     throw InvalidArgument("the input has " + std::to_string(count_) + " rows but a null pointer");
@@ -89,8 +98,38 @@ Rows::Rows(const Input& input, DeviceRowReader device_reader)
   if (on_device() && !device_reader_) throw InvalidArgument("this input must be in host memory");
 }
 
+Rows::Rows(const Rows& from, const Pick& pick, std::byte* window)
+    : count_(pick.count),
+      first_(pick.first),
+      total_(pick.total),
+      features_(from.features_),
+      stored_type_(from.type()),
+      reads_weights_(from.weighted()),
+      whole_(&from.whole()),
+      pick_(pick),
+      window_(window) {
+  const Pick* const earlier = from.pick();
+  if (earlier == nullptr) return;
+  pick_.row = [earlier, row = pick.row](std::int64_t index) { return earlier->row(row(index)); };
+  pick_.least_weight = std::max(pick.least_weight, earlier->least_weight);
+  if (!pick_.formula || !earlier->formula) {
+    pick_.formula.reset();
+    return;
+  }
+  pick_.formula->outer = earlier->formula->inner;
+  pick_.formula->first_row = earlier->formula->first_row;
+}
+
+std::int64_t Rows::window_rows() const {
+  return std::max<std::int64_t>(1, (64 << 10) / std::max(scratch_bytes_per_row(), row_bytes()));
+}
+
+std::int64_t Rows::window_bytes() const {
+  return view() != nullptr && !on_device() ? 0 : window_rows() * scratch_bytes_per_row();
+}
+
 bool Rows::plain_view() const {
-  return source_ == nullptr && stored_type_ == type() && !scaling_.active() &&
+  return view() != nullptr && stored_type_ == type() && !scaling_.active() &&
          (view_.feature_stride == 1 || features_ == 1) &&
          (view_.row_stride == features_ || count_ <= 1);
 }
@@ -105,7 +144,7 @@ bool Rows::needs_staging() const {
 std::int64_t Rows::scratch_bytes_per_row() const {
   if (in_place()) return 0;
   return aligned(row_bytes()) + (needs_staging() ? aligned(features_ * size_of(stored_type_)) : 0) +
-         (source_has_weights_ ? 8 : 0);
+         (reads_weights_ ? 8 : 0);
 }
 
 RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) const {
@@ -115,8 +154,12 @@ RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) 
     block.values = static_cast<const std::byte*>(view_.data) + first * row_bytes();
     return block;
   }
-  std::byte* const values = scratch + (source_has_weights_ ? 8 * count : 0);
+  std::byte* const values = scratch + (reads_weights_ ? 8 * count : 0);
   block.values = values;
+  if (whole_ != nullptr) {
+    gather(first, count, values);
+    return block;
+  }
   if (source_ == nullptr && !on_device()) {
     convert(view_, first, count, scaling_, values);
     return block;
@@ -141,8 +184,46 @@ RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) 
   return block;
 }
 
+void Rows::gather(std::int64_t first, std::int64_t count, std::byte* out) const {
+  constexpr std::int64_t rows_ahead = 8;
+  const Rows& from = *whole_;
+  const bool uses_window = from.window_bytes() > 0;
+  std::unique_lock lock(reading_, std::defer_lock);
+  if (uses_window) lock.lock();
+  const std::int64_t bytes = row_bytes();
+  const std::int64_t window = from.window_rows();
+  // A read from a file or a GPU has a fixed cost, which is worth reading over a short gap.
+  const std::int64_t longest_step = from.on_device() ? window : 1 + 4096 / bytes;
+  std::array<std::int64_t, 256> picked;
+  for (std::int64_t done = 0; done < count; done += std::ssize(picked)) {
+    const std::int64_t size = std::min(std::ssize(picked), count - done);
+    for (std::int64_t i = 0; i < size; ++i) picked[i] = pick_.row(first + done + i);
+    for (std::int64_t next = 0; next < size;) {
+      if (next + rows_ahead < size) prefetch(from, picked[next + rows_ahead]);
+      const std::int64_t start = picked[next];
+      std::int64_t end = next + 1;
+      while (uses_window && end < size && picked[end] - start < window &&
+             picked[end] - picked[end - 1] <= longest_step) {
+        ++end;
+      }
+      const RowBlock block =
+          from.read(start, picked[end - 1] + 1 - start, uses_window ? window_ : out);
+      for (; next < end; ++next, out += bytes) {
+        if (block.values != out) std::memcpy(out, block.row(picked[next] - start, bytes), bytes);
+      }
+    }
+  }
+}
+
 const double* Rows::read_weights(std::int64_t first, std::int64_t count, double* scratch) const {
-  if (!source_has_weights_) return weights_.empty() ? nullptr : weights_.data() + first;
+  if (!reads_weights_) return weights_.empty() ? nullptr : weights_.data() + first;
+  if (whole_ != nullptr) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      scratch[i] =
+          std::max(*whole_->read_weights(pick_.row(first + i), 1, &scratch[i]), pick_.least_weight);
+    }
+    return scratch;
+  }
   const std::scoped_lock lock(reading_);
   source_->read_weights(first, {scratch, static_cast<std::size_t>(count)});
   return scratch;

@@ -1,13 +1,17 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include <tilemeans/input.hpp>
+
+#include "kernels/common/row_formulas.hpp"
 
 namespace tilemeans::detail {
 
@@ -70,11 +74,32 @@ struct RowBlock {
 using DeviceRowReader =
     std::function<void(const AnyView& view, std::int64_t first, std::int64_t count, void* out)>;
 
-/// Any `Input`, presented as `RowBlock`s. Threads may read at the same time.
+/// Some of a rank's rows, as a list of their indices: `row(i)` never falls as i rises.
+struct Pick {
+  std::int64_t count = 0;
+  std::function<std::int64_t(std::int64_t)> row{};
+  std::int64_t first = 0;  ///< Where they stand among those that all ranks picked.
+  std::int64_t total = count;
+  std::optional<PickFormula> formula{};  ///< The same list, if a GPU can work it out.
+  double least_weight = 0;               ///< A lighter row stands for this much.
+};
+
+/// Any `Input`, or a pick of one, presented as `RowBlock`s. Threads may read at the same time.
 class Rows {
  public:
   /// Checks the input's shape and pointers; the values are checked by `scan_rows`.
   explicit Rows(const Input& input, DeviceRowReader device_reader = {});
+
+  /// `window` has `from.window_bytes()`, and serves all picks of one input.
+  Rows(const Rows& from, const Pick& pick, std::byte* window);
+
+  /// The input that these rows were picked from, or else they themselves.
+  const Rows& whole() const { return whole_ != nullptr ? *whole_ : *this; }
+  /// Of `whole()`; null if that is these rows.
+  const Pick* pick() const { return whole_ != nullptr ? &pick_ : nullptr; }
+  /// Picks of rows that are not in host memory are read through a window of this many.
+  std::int64_t window_rows() const;
+  std::int64_t window_bytes() const;
 
   std::int64_t count() const { return count_; }
   /// Where these rows stand among those of all ranks. Every other index counts this rank's alone.
@@ -89,10 +114,10 @@ class Rows {
   DataType stored_type() const { return stored_type_; }
   DataType type() const { return compute_type(stored_type_); }
   std::int64_t row_bytes() const { return features_ * size_of(type()); }
-  bool weighted() const { return source_has_weights_ || !weights_.empty(); }
+  bool weighted() const { return reads_weights_ || !weights_.empty(); }
 
-  /// The caller's view, unscaled; null for a `RowSource`.
-  const AnyView* view() const { return source_ == nullptr ? &view_ : nullptr; }
+  /// The caller's view, unscaled; null for a `RowSource` and for a pick.
+  const AnyView* view() const { return source_ == nullptr && whole_ == nullptr ? &view_ : nullptr; }
   bool on_device() const { return view_.on_device; }
 
   Scaling scaling() const { return scaling_; }
@@ -118,9 +143,10 @@ class Rows {
 
  private:
   bool needs_staging() const;
+  void gather(std::int64_t first, std::int64_t count, std::byte* out) const;
 
   AnyView view_;
-  RowSource* source_;
+  RowSource* source_ = nullptr;
   std::span<const double> weights_;
   DeviceRowReader device_reader_;
   std::int64_t count_;
@@ -128,9 +154,25 @@ class Rows {
   std::int64_t total_ = count_;
   std::int64_t features_;
   DataType stored_type_;
-  bool source_has_weights_;
+  bool reads_weights_;
   Scaling scaling_;
+  const Rows* whole_ = nullptr;
+  Pick pick_;
+  std::byte* window_ = nullptr;
   mutable std::mutex reading_;
 };
+
+/// Calls visit(row, weight) for consecutive rows.
+template <class Visit>
+void for_each_weight(const Rows& rows, std::int64_t first, std::int64_t count, Visit visit) {
+  std::array<double, 2048> scratch;
+  for (std::int64_t done = 0; done < count; done += std::ssize(scratch)) {
+    const std::int64_t size = std::min(std::ssize(scratch), count - done);
+    const double* weights = rows.read_weights(first + done, size, scratch.data());
+    for (std::int64_t i = 0; i < size; ++i) {
+      visit(first + done + i, weights != nullptr ? weights[i] : 1.0);
+    }
+  }
+}
 
 }  // namespace tilemeans::detail

@@ -5,11 +5,13 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include <tilemeans/error.hpp>
 
 #include "kernels/cpu/row_kernels.hpp"
 #include "src/base/exact_sum.hpp"
+#include "src/data/device_survey.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -66,6 +68,24 @@ Spread survey_weights(const RowBlock& block) {
   return {survey.smallest_bit, high};
 }
 
+std::optional<Findings> survey_on_device(const HostPassContext& context, RowFacts& facts) {
+  const Rows& rows = context.rows;
+  Findings found;
+  if (context.device == nullptr ||
+      !context.device->find_extremes(rows, largest_safe_value(rows.features()), facts.minimum,
+                                     facts.maximum, found.values.smallest_bit)) {
+    return std::nullopt;
+  }
+  found.values.largest =
+      std::max({0.0, -std::ranges::min(facts.minimum), std::ranges::max(facts.maximum)});
+  if (rows.weighted() && rows.count() > 0) {
+    found.weights = survey_weights({.weights = rows.read_weights(0, rows.count(), nullptr),
+                                    .first = rows.first(),
+                                    .count = rows.count()});
+  }
+  return found;
+}
+
 template <class Row>
 Findings survey_rows(const HostPassContext& context, std::span<const std::string> columns,
                      RowFacts& facts) {
@@ -104,8 +124,6 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
   });
 
   Findings all;
-  facts.minimum.assign(features, infinity);
-  facts.maximum.assign(features, -infinity);
   for (int worker = 0; worker < pass.workers(); ++worker) {
     const Findings& found = *reinterpret_cast<Findings*>(pass.state(worker));
     all.values.merge(found.values);
@@ -117,10 +135,6 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
       facts.maximum[f] = std::max<double>(facts.maximum[f], low[width + i]);
     }
   }
-  all.values.merge(context.team);
-  all.weights.merge(context.team);
-  context.team.take_minimums(facts.minimum);
-  context.team.take_maximums(facts.maximum);
   return all;
 }
 
@@ -169,8 +183,17 @@ void check_directions(const RowBlock& block, DataType type, std::int64_t feature
 RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> columns) {
   const Rows& rows = context.rows;
   RowFacts facts;
-  const Findings found = with_compute_type(
-      rows.type(), [&]<class Row>(Row) { return survey_rows<Row>(context, columns, facts); });
+  facts.minimum.assign(rows.features(), infinity);
+  facts.maximum.assign(rows.features(), -infinity);
+  // Where the device finds a bad value, the host finds it again and names it.
+  const std::optional<Findings> on_device = survey_on_device(context, facts);
+  Findings found = on_device ? *on_device : with_compute_type(rows.type(), [&]<class Row>(Row) {
+    return survey_rows<Row>(context, columns, facts);
+  });
+  found.values.merge(context.team);
+  found.weights.merge(context.team);
+  context.team.take_minimums(facts.minimum);
+  context.team.take_maximums(facts.maximum);
 
   const BitRange values = found.values.bits();
   const BitRange weights = found.weights.bits();

@@ -3,107 +3,75 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 
-#include "kernels/common/random.hpp"
 #include "kernels/cpu/row_kernels.hpp"
-#include "src/base/exact_sum.hpp"
+#include "src/data/device_survey.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-// Squared deviations are summed as shares of the squared range, so none overflows. The largest is
-// at least 1/4, so shares under 2^-100 cannot matter; without them every bit is in this range.
-constexpr double least_share = 0x1p-100;
+/// Of every `deviation_share`.
 constexpr BitRange share_bits{-152, 1};
 
-/// Adds up the limbs that each worker's state starts with, and divides by the number of rows.
-std::vector<double> mean_per_column(const HostPass& pass, const HostPassContext& context,
-                                    LimbFormat format) {
+/// Divides the sums of all ranks by the number of rows.
+std::vector<double> means_of(std::span<Limb> sums, const HostPassContext& context,
+                             LimbFormat format) {
   const Rows& rows = context.rows;
-  auto* total = reinterpret_cast<Limb*>(pass.state(0));
-  for (int worker = 1; worker < pass.workers(); ++worker) {
-    const auto* part = reinterpret_cast<const Limb*>(pass.state(worker));
-    for (std::int64_t i = 0; i < rows.features() * format.limbs; ++i) total[i] += part[i];
-  }
-  context.team.reduce(std::span(total, rows.features() * format.limbs), Reduction::sum);
+  context.team.reduce(sums, Reduction::sum);
   const auto count = static_cast<Limb>(rows.total());
   std::vector<double> means(rows.features());
   for (std::int64_t f = 0; f < rows.features(); ++f) {
-    means[f] = rounded_quotient({total + f, rows.features(), format}, {&count}, DataType::float64);
+    means[f] = exact_quotient({&sums[f], rows.features(), format}, {&count}, DataType::float64);
   }
   return means;
 }
 
-std::uint64_t hash_bytes(std::uint64_t hash, const void* data, std::int64_t bytes) {
-  for (std::int64_t at = 0; at < bytes; at += 8) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, static_cast<const std::byte*>(data) + at, bytes - at >= 8 ? 8 : 4);
-    hash = mix(hash ^ word);
-  }
-  return hash;
-}
-
-}  // namespace
-
-std::int64_t statistics_state_bytes(std::int64_t features, LimbFormat values) {
-  const int limbs = std::max(values.limbs, limb_format(share_bits, most_rows).limbs + 1);
-  return std::max<std::int64_t>(8 * features * limbs, 2 * sizeof(ExactSum));
-}
-
-std::vector<double> column_means(const HostPassContext& context, const RowFacts& facts) {
-  const Rows& rows = context.rows;
-  const LimbFormat format = facts.unweighted_values;
-  const auto add_row = row_kernels(rows.type()).add_row;
-  const HostPass pass(context, 8 * rows.features() * format.limbs);
-  pass.run([&](const RowBlock& block, std::byte* state) {
-    for (std::int64_t i = 0; i < block.count; ++i) {
-      add_row(block.row(i, rows.row_bytes()), rows.features(), 1, format,
-              reinterpret_cast<Limb*>(state));
+/// A worker's state is its sums, and then room for a row of shares.
+void add_block(const Rows& rows, const RowBlock& block, const ColumnTerms& terms, Limb* sums) {
+  const std::int64_t features = rows.features();
+  const bool plain = terms.means.empty();
+  const auto add_row = row_kernels(plain ? rows.type() : DataType::float64).add_row;
+  auto* const shares = reinterpret_cast<double*>(sums + features * terms.format.limbs);
+  with_compute_type(rows.type(), [&]<class Row>(Row) {
+    const Row* row = static_cast<const Row*>(block.values);
+    for (std::int64_t i = 0; i < block.count; ++i, row += features) {
+      for (std::int64_t f = 0; !plain && f < features; ++f)
+        shares[f] = deviation_share(row[f], terms.means[f], terms.ranges[f]);
+      add_row(plain ? static_cast<const void*>(row) : shares, features, 1, terms.format, sums);
     }
   });
-  return mean_per_column(pass, context, format);
 }
 
-std::vector<double> column_scales(const HostPassContext& context, const RowFacts& facts,
-                                  std::span<const double> means) {
+std::vector<double> mean_per_column(const HostPassContext& context, const ColumnTerms& terms) {
   const Rows& rows = context.rows;
-  const std::int64_t features = rows.features();
-  const LimbFormat format = limb_format(share_bits, rows.total());
-  const auto add_row = row_kernels(DataType::float64).add_row;
-  const auto range = [&](std::int64_t f) { return facts.maximum[f] - facts.minimum[f]; };
-
-  const HostPass pass(context, 8 * features * (format.limbs + 1));
-  pass.run([&](const RowBlock& block, std::byte* state) {
-    auto* shares = reinterpret_cast<double*>(state + 8 * features * format.limbs);
-    with_compute_type(rows.type(), [&]<class Row>(Row) {
-      const Row* row = static_cast<const Row*>(block.values);
-      for (std::int64_t i = 0; i < block.count; ++i, row += features) {
-        for (std::int64_t f = 0; f < features; ++f) {
-          const double deviation = range(f) > 0 ? (row[f] - means[f]) / range(f) : 0;
-          shares[f] = deviation * deviation >= least_share ? deviation * deviation : 0;
-        }
-        add_row(shares, features, 1, format, reinterpret_cast<Limb*>(state));
-      }
-    });
-  });
-
-  std::vector<double> scales = mean_per_column(pass, context, format);
-  for (std::int64_t f = 0; f < features; ++f) {
-    const double deviation = std::sqrt(scales[f]) * range(f);
-    scales[f] = deviation > 0 ? deviation : 1;
+  const std::int64_t limbs = rows.features() * terms.format.limbs;
+  if (context.device != nullptr) {
+    const HostArray<Limb> sums(context.memory, limbs);
+    const bool summed = context.device->sum_columns(rows, terms, sums.span());
+    if (summed) return means_of(sums.span(), context, terms.format);
   }
-  return scales;
+  const HostPass pass(context, 8 * (limbs + std::ssize(terms.means)));
+  pass.run([&](const RowBlock& block, std::byte* state) {
+    add_block(rows, block, terms, reinterpret_cast<Limb*>(state));
+  });
+  const std::span total(reinterpret_cast<Limb*>(pass.state(0)), limbs);
+  for (int worker = 1; worker < pass.workers(); ++worker) {
+    const auto* part = reinterpret_cast<const Limb*>(pass.state(worker));
+    for (std::int64_t i = 0; i < limbs; ++i) total[i] += part[i];
+  }
+  return means_of(total, context, terms.format);
 }
 
-Scatter scatter_about(const HostPassContext& context, std::span<const double> point) {
-  using Sums = std::array<ExactSum, 2>;
+using ScatterSums = std::array<ExactSum, 2>;
+
+void sum_scatter(const HostPassContext& context, std::span<const double> point,
+                 ScatterSums& total) {
   const Rows& rows = context.rows;
   const auto distance = row_kernels(rows.type()).distance;
-  const HostPass pass(context, sizeof(Sums));
-  for (int worker = 0; worker < pass.workers(); ++worker) new (pass.state(worker)) Sums;
+  const HostPass pass(context, sizeof(ScatterSums));
+  for (int worker = 0; worker < pass.workers(); ++worker) new (pass.state(worker)) ScatterSums;
   pass.run([&](const RowBlock& block, std::byte* state) {
-    Sums& sums = *reinterpret_cast<Sums*>(state);
+    ScatterSums& sums = *reinterpret_cast<ScatterSums*>(state);
     for (std::int64_t i = 0; i < block.count; ++i) {
       const double squared =
           distance(block.row(i, rows.row_bytes()), point.data(), rows.features());
@@ -111,39 +79,87 @@ Scatter scatter_about(const HostPassContext& context, std::span<const double> po
       if (block.weights != nullptr) sums[1].add_product(squared, block.weights[i]);
     }
   });
-
-  Sums total;
   for (int worker = 0; worker < pass.workers(); ++worker) {
-    const Sums& part = *reinterpret_cast<Sums*>(pass.state(worker));
+    const ScatterSums& part = *reinterpret_cast<ScatterSums*>(pass.state(worker));
     total[0].merge(part[0]);
     total[1].merge(part[1]);
   }
+}
+
+void sum_digests(const HostPassContext& context, std::array<std::uint64_t, 2>& total) {
+  const Rows& rows = context.rows;
+  const HostPass pass(context, sizeof total);
+  pass.run([&](const RowBlock& block, std::byte* state) {
+    auto* halves = reinterpret_cast<std::uint64_t*>(state);
+    with_compute_type(rows.type(), [&]<class Row>(Row) {
+      const Row* row = static_cast<const Row*>(block.values);
+      for (std::int64_t i = 0; i < block.count; ++i, row += rows.features()) {
+        for (int half = 0; half < 2; ++half) {
+          halves[half] += row_digest(half, rows.first() + block.first + i, row, rows.features(),
+                                     block.weight_pointer(i));
+        }
+      }
+    });
+  });
+  for (int worker = 0; worker < pass.workers(); ++worker) {
+    for (int half = 0; half < 2; ++half)
+      total[half] += reinterpret_cast<const std::uint64_t*>(pass.state(worker))[half];
+  }
+}
+
+}  // namespace
+
+std::int64_t statistics_state_bytes(std::int64_t features, LimbFormat values) {
+  const int limbs = std::max(values.limbs, limb_format(share_bits, most_rows).limbs + 1);
+  return std::max<std::int64_t>(8 * features * limbs, sizeof(ScatterSums));
+}
+
+std::vector<double> column_means(const HostPassContext& context, const RowFacts& facts) {
+  return mean_per_column(context, {facts.unweighted_values});
+}
+
+std::vector<double> column_scales(const HostPassContext& context, const RowFacts& facts,
+                                  std::span<const double> means) {
+  std::vector<double> ranges(means.size());
+  std::ranges::transform(facts.maximum, facts.minimum, ranges.begin(), std::minus{});
+  std::vector<double> scales =
+      mean_per_column(context, {limb_format(share_bits, context.rows.total()), means, ranges});
+  for (std::size_t f = 0; f < scales.size(); ++f) {
+    const double deviation = std::sqrt(scales[f]) * ranges[f];
+    scales[f] = deviation > 0 ? deviation : 1;
+  }
+  return scales;
+}
+
+Scatter scatter_about(const HostPassContext& context, std::span<const double> point) {
+  ScatterSums total;
+  if (context.device == nullptr || !context.device->sum_scatter(context.rows, point, total))
+    sum_scatter(context, point, total);
   for (ExactSum& sum : total) sum.merge(context.team);
-  return {total[0].value(), total[context.team.any(rows.weighted()) ? 1 : 0].value()};
+  return {total[0].value(), total[context.team.any(context.rows.weighted()) ? 1 : 0].value()};
+}
+
+double mean_weight(const HostPassContext& context, const RowFacts& facts) {
+  if (!context.team.any(context.rows.weighted())) return 1;
+  ExactSum shares;  // Of the largest weight, so that their sum cannot overflow.
+  std::int64_t weighty = 0;
+  for_each_weight(context.rows, 0, context.rows.count(), [&](std::int64_t row, double weight) {
+    if (row % 4096 == 0) context.poll(0);
+    shares.add(weight / facts.largest_weight);
+    weighty += weight > 0 ? 1 : 0;
+  });
+  shares.merge(context.team);
+  const double share = shares.value() / static_cast<double>(context.team.sum(weighty));
+  return std::max(share * facts.largest_weight, DBL_TRUE_MIN);
 }
 
 std::string content_digest(const HostPassContext& context) {
-  const Rows& rows = context.rows;
-  const HostPass pass(context, 2 * sizeof(std::uint64_t));
-  pass.run([&](const RowBlock& block, std::byte* state) {
-    auto* halves = reinterpret_cast<std::uint64_t*>(state);
-    for (std::int64_t i = 0; i < block.count; ++i) {
-      for (int half = 0; half < 2; ++half) {
-        const std::uint64_t start = RandomStream(half).bits(rows.first() + block.first + i);
-        const std::uint64_t hash =
-            hash_bytes(start, block.row(i, rows.row_bytes()), rows.row_bytes());
-        halves[half] += block.weights != nullptr ? hash_bytes(hash, block.weights + i, 8) : hash;
-      }
-    }
-  });
-
+  std::array<std::uint64_t, 2> sums{};
+  if (context.device == nullptr || !context.device->sum_digests(context.rows, sums))
+    sum_digests(context, sums);
+  context.team.reduce<std::uint64_t>(sums, Reduction::sum);
   std::string digest;
-  for (int half = 0; half < 2; ++half) {
-    std::uint64_t sum = 0;
-    for (int worker = 0; worker < pass.workers(); ++worker) {
-      sum += reinterpret_cast<const std::uint64_t*>(pass.state(worker))[half];
-    }
-    context.team.reduce(std::span(&sum, 1), Reduction::sum);
+  for (const std::uint64_t sum : sums) {
     for (int shift = 60; shift >= 0; shift -= 4) digest += "0123456789abcdef"[(sum >> shift) & 15];
   }
   return digest;

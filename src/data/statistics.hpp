@@ -27,6 +27,9 @@ struct Scatter {
 
 Scatter scatter_about(const HostPassContext& context, std::span<const double> point);
 
+/// Of the rows that have weight.
+double mean_weight(const HostPassContext& context, const RowFacts& facts);
+
 /// A 128-bit hash of the values, the weights and their order, in hexadecimal.
 std::string content_digest(const HostPassContext& context);
 

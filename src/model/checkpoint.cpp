@@ -30,7 +30,6 @@ void for_each_number(State& state, const Visit& visit) {
     visit(prefix + "converged", run.converged);
     visit(prefix + "abandoned", run.abandoned);
     visit(prefix + "batches", run.batches);
-    visit(prefix + "explained", run.explained);
     visit(prefix + "last_explained", run.last_explained);
   };
   visit("state.restart", state.restart);
@@ -99,6 +98,12 @@ void read_state(const SafetensorsReader& file, const ModelData& model, FitState&
   }
   read_weights(file, "state.weights", read.weights);
   if (keeps_coarse(read, model.k)) file.read("state.coarse", read.coarse);
+  // Without that memory, mini-batches start their pass again from the centroids.
+  read.has_batch_memory = file.find("state.batch_offsets") != nullptr;
+  if (read.has_batch_memory) {
+    file.read("state.batch_clusters", read.batch_clusters);
+    file.read("state.batch_offsets", read.batch_offsets);
+  }
   if (keeps_best(read)) {
     file.read("state.best_centroids", read.best_centroids);
     read_weights(file, "state.best_weights", read.best_weights);
@@ -118,7 +123,8 @@ std::string differences(const Metadata& saved, const FitIdentity& identity) {
   };
   std::string text;
   for (const auto& [name, pair] : values) {
-    if (pair[0] == pair[1]) continue;
+    // Another version goes on from the same centroids, by its own rules.
+    if (pair[0] == pair[1] || name == "version") continue;
     if (!text.empty()) text += ", and ";
     text += name + " is " + show(pair[0]) + " there but " + show(pair[1]) + " here";
   }
@@ -136,7 +142,7 @@ fs::path anchored(const fs::path& directory) {
 std::string encode_numbers(const FitState& state) {
   std::string text;
   for_each_number(state, [&](const auto& /*key*/, auto n) { text += encode_number(n) + ' '; });
-  return text;
+  return text + encode_number(state.has_batch_memory);
 }
 
 void decode_numbers(const std::string& text, FitState& state) {
@@ -146,6 +152,7 @@ void decode_numbers(const std::string& text, FitState& state) {
     words >> word;
     decode_number(word, number);
   });
+  state.has_batch_memory = text.ends_with("true");
 }
 
 CheckpointFolder::CheckpointFolder(fs::path directory, FitIdentity identity, ModelData description)
@@ -207,6 +214,10 @@ void CheckpointFolder::save(const FitState& state) {
   }
   content.vectors["state.weights"] = state.weights;
   if (keeps_coarse(state, model.k)) content.tensors["state.coarse"] = {state.coarse};
+  if (state.has_batch_memory) {
+    content.vectors["state.batch_clusters"] = state.batch_clusters;
+    content.singles["state.batch_offsets"] = state.batch_offsets;
+  }
   if (keeps_best(state)) {
     content.tensors["state.best_centroids"] = {state.best_centroids};
     content.vectors["state.best_weights"] = state.best_weights;

@@ -23,7 +23,6 @@ struct RunState {
 
   // For mini-batches. What is explained is the data's scatter less the inertia.
   std::int64_t batches = 0;   ///< Done in the running pass.
-  double explained = 0;       ///< By those.
   double last_explained = 0;  ///< By the pass before.
 };
 
@@ -42,6 +41,10 @@ struct FitState {
   std::span<double> centroids{};  ///< Only the first `run.seeds` rows mean anything.
   std::span<double> weights{};    ///< Of each centroid's rows, when it last moved.
   std::span<double> coarse{};     ///< A hierarchical fit's first level, after its first round.
+  /// What mini-batches recall of each cluster, and of each of its features.
+  std::span<double> batch_clusters{};
+  std::span<float> batch_offsets{};
+  bool has_batch_memory = false;
 
   int best_restart = -1;  ///< The best finished restart; -1 if there is none yet.
   RunState best_run{};
@@ -54,6 +57,10 @@ struct FitState {
   int most_iterations = 0;  ///< Of any finished restart.
   /// Makes `centroids` the checkpoint's model, in place of `best_centroids`. It is not read back.
   bool last_restart_won = false;
+
+  // Nor are these.
+  std::int64_t all_iterations = 0;  ///< Since this process took the fit up.
+  std::int64_t empty_clusters = 0;  ///< In the last of them.
 };
 
 /// A state's numbers as text, for another process.

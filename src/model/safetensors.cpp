@@ -68,12 +68,12 @@ void encode_values(const SafetensorsContent::Matrix& matrix, std::int64_t column
   }
 }
 
-template <class Stored>
-double* decode_values(std::string_view bytes, double* values) {
+template <class Stored, class Value>
+Value* decode_values(std::string_view bytes, Value* values) {
   for (std::size_t at = 0; at < bytes.size(); at += sizeof(Stored)) {
     Stored value = 0;
     std::memcpy(&value, &bytes[at], sizeof value);
-    *values++ = value;
+    *values++ = static_cast<Value>(value);
   }
   return values;
 }
@@ -115,7 +115,11 @@ void write_safetensors(const SafetensorsContent& content, const Sink& sink) {
     append(name, DataType::float64, std::ssize(values), 1);
   for (const auto& [name, matrix] : content.tensors)
     append(name, content.type, std::ssize(matrix.values), content.columns);
+  for (const auto& [name, values] : content.singles)
+    append(name, DataType::float32, std::ssize(values), 1);
   const auto stream_tensor = [&](const std::string& name, const Sink& to) {
+    if (const auto found = content.singles.find(name); found != content.singles.end())
+      return to({reinterpret_cast<const char*>(found->second.data()), found->second.size_bytes()});
     if (content.vectors.contains(name))
       return encode_values<double>({content.vectors.at(name)}, 1, to);
     const auto encode =
@@ -137,6 +141,7 @@ void write_safetensors(const SafetensorsContent& content, const Sink& sink) {
   sink(text);
   for (const auto& entry : content.vectors) stream_tensor(entry.first, sink);
   for (const auto& entry : content.tensors) stream_tensor(entry.first, sink);
+  for (const auto& entry : content.singles) stream_tensor(entry.first, sink);
 }
 
 void write_safetensors(const SafetensorsContent& content, const std::filesystem::path& file) {
@@ -238,14 +243,23 @@ const Tensor* SafetensorsReader::find(std::string_view name) const {
 }
 
 void SafetensorsReader::read(std::string_view name, std::span<double> values) const {
+  read_values(name, values);
+}
+
+void SafetensorsReader::read(std::string_view name, std::span<float> values) const {
+  read_values(name, values);
+}
+
+template <class Value>
+void SafetensorsReader::read_values(std::string_view name, std::span<Value> values) const {
   const Tensor* tensor = find(name);
   if (tensor == nullptr || tensor->size() != std::ssize(values)) {
     throw FileDefect("is damaged: it has no tensor " + excerpt(name) + " of " +
                      std::to_string(values.size()) + " values");
   }
-  const auto decode =
-      tensor->type == DataType::float64 ? decode_values<double> : decode_values<float>;
-  double* next = values.data();
+  const auto decode = tensor->type == DataType::float64 ? decode_values<double, Value>
+                                                        : decode_values<float, Value>;
+  Value* next = values.data();
   stream(*tensor, [&](std::string_view bytes) { next = decode(bytes, next); });
   const auto bad = std::ranges::find_if(values, [](double x) { return !std::isfinite(x); });
   if (bad != values.end()) {

@@ -36,6 +36,8 @@ struct SafetensorsContent {
   std::map<std::string, Matrix> tensors{};  ///< Of that type, with those columns.
   /// Single columns of float64. They come first in the file, so that all tensors stay aligned.
   std::map<std::string, std::span<const double>> vectors{};
+  /// Single columns of float32, which come last.
+  std::map<std::string, std::span<const float>> singles{};
 };
 
 /// The same content always gives the same bytes.
@@ -58,9 +60,12 @@ class SafetensorsReader {
   const Tensor* find(std::string_view name) const;
   /// Fills `values`, which must be the size of the tensor, and checks that they are finite.
   void read(std::string_view name, std::span<double> values) const;
+  void read(std::string_view name, std::span<float> values) const;
 
  private:
   SafetensorsReader() = default;
+  template <class Value>
+  void read_values(std::string_view name, std::span<Value> values) const;
   void read_header();
   void check_layout() const;
   void check_checksum() const;

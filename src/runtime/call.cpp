@@ -20,6 +20,10 @@ void check_execution(const Execution& execution) {
 
 Rows open_rows(const Input& input) { return Rows(input, read_device_rows); }
 
+void write_output(void* to, const void* from, std::int64_t bytes, Stream stream) {
+  write_to_device(to, from, bytes, stream);
+}
+
 int thread_count(const Execution& execution) {
   return execution.threads > 0 ? std::min(execution.threads, 4096) : usable_threads();
 }
@@ -54,11 +58,16 @@ std::int64_t Call::host_budget() const {
 HostPassContext Call::host_pass(const Rows& over) {
   rows_per_pass_ = over.count();
   begin_pass_over_rows(Phase::scanning);
-  return {
-      over, memory, pool, team, host_budget() - memory.counter().held(), [this](std::int64_t done) {
-        tick(done);
-        if (watcher.pause_requested()) watcher.wait_while_paused();
-      }};
+  const auto poll = [this](std::int64_t done) {
+    tick(done);
+    if (watcher.pause_requested()) watcher.wait_while_paused();
+  };
+  if (!survey_ && rows.on_device() && rows.count() > 0 &&
+      execution.device.kind != Device::Kind::cpu) {
+    survey_ = start_survey(rows, execution.device_resource, device_bytes,
+                           execution.device_memory > 0 ? execution.device_memory : INT64_MAX, poll);
+  }
+  return {over, memory, pool, team, host_budget() - memory.counter().held(), poll, survey_.get()};
 }
 
 void Call::begin_pass(Phase phase, double done, double total, double pass_worth) {

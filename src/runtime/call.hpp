@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <new>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include "src/backend/job.hpp"
 #include "src/base/float_modes.hpp"
+#include "src/data/device_survey.hpp"
 #include "src/data/host_pass.hpp"
 #include "src/runtime/monitor/watcher.hpp"
 
@@ -46,11 +48,28 @@ decltype(auto) at_api_boundary(Body&& body) {
   }
 }
 
+/// How often an allocation that cannot be made smaller is tried again.
+inline constexpr int retries_at_minimum = 2;
+
+template <class Attempt>
+decltype(auto) with_retries(Attempt attempt) {
+  for (int failures = 0;; ++failures) {
+    try {
+      return attempt();
+    } catch (const OutOfMemory&) {
+      if (failures == retries_at_minimum) throw;
+    }
+  }
+}
+
 /// Throws `InvalidArgument` for a negative count.
 void check_execution(const Execution& execution);
 
 /// Any input, also one in GPU memory, for reading on the host.
 Rows open_rows(const Input& input);
+
+/// Copies host bytes to a GPU, after the work queued on `stream`; complete on return.
+void write_output(void* to, const void* from, std::int64_t bytes, Stream stream);
 
 int thread_count(const Execution& execution);
 std::int64_t host_budget(const Execution& execution);
@@ -61,9 +80,11 @@ class Call {
   Call(const Input& input, const Execution& how, const Tuning& overrides,
        std::span<Callback* const> callbacks = {}, Team* ranks = nullptr);
 
-  /// For passes on the host while no back end is running.
+  /// For the first passes, which come before any back end's.
   HostPassContext host_pass() { return host_pass(rows); }
   HostPassContext host_pass(const Rows& over);
+  /// Frees what those passes took on a GPU.
+  void release_survey() { survey_.reset(); }
 
   /// The lower of the caller's and the monitor's.
   std::int64_t host_budget() const;
@@ -132,6 +153,7 @@ class Call {
   std::int64_t rows_per_pass_ = rows.count();
   std::atomic<std::int64_t> rows_done_{0};
   Report report_;
+  std::unique_ptr<DeviceSurvey> survey_;
 };
 
 }  // namespace tilemeans::detail

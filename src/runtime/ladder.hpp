@@ -4,101 +4,101 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
-#include "src/backend/backend.hpp"
-#include "src/backend/cuda/gpu.hpp"
+#include "src/backend/passes.hpp"
 #include "src/runtime/call.hpp"
-#include "src/runtime/whole_plan.hpp"
+#include "src/runtime/placement.hpp"
+#include "src/runtime/snapshot.hpp"
 
 namespace tilemeans::detail {
 
-/// How often an allocation that cannot be made smaller is tried again.
-inline constexpr int retries_at_minimum = 2;
-
-template <class Attempt>
-auto with_retries(Attempt attempt) {
-  for (int failures = 0;; ++failures) {
-    try {
-      return attempt();
-    } catch (const OutOfMemory&) {
-      if (failures == retries_at_minimum) throw;
-    }
-  }
-}
-
-/// Each row's distance to the nearest seed. It only saves time, so the ladder may drop it.
-struct SeedDistances {
-  std::optional<RowStore> store;
-  std::int64_t seeds_counted = 0;
-};
-
-/// Runs steps on a back end, and on a humbler one when memory or the device fails.
+/// A call's back end, as algorithms see it. When memory or the device fails, the work goes on a
+/// rung lower, in one of two ways:
+///
+/// - Arrays on the host outlive any failure, so only the pass is taken again.
+/// - Arrays on a GPU go with it, so the fit is *replayed* from its snapshot.
 class Ladder {
  public:
-  /// Chooses the device and the first plan; throws if there is none.
+  /// Chooses the device and the first plan; throws if there is none. The call's rows are selected.
   Ladder(Call& call, const RowFacts& facts, const Job& job, const CallNeeds& needs);
+  Ladder(const Ladder&) = delete;
+  Ladder& operator=(const Ladder&) = delete;
+  ~Ladder() { release(); }
 
-  /// Later steps run on other rows, which the same facts cover. The device stays, as do the lessons
-  /// of failures. The job needs no more memory, at the least, than the first one.
-  void switch_to(const Rows& rows, const Job& job, const CallNeeds& needs);
+  /// Later passes are over other rows, which the same facts cover. `set_aside` is host memory that
+  /// the call holds beyond its needs.
+  void select(const Rows& rows, const Job& job, std::int64_t set_aside);
+  /// Lets go of the selected rows, and of the memory that only their passes need.
+  void deselect() { passes_.reset(); }
   const Rows& rows() const { return *rows_; }
-  const Job& job() const { return job_; }
+  const Job& job() const { return placement_.job(); }
+  const Plan& plan() const { return placement_.plan().summary; }
+  /// Whether passes get at any of the call's rows as cheaply as at the next one.
+  bool picks_cheaply() const;
 
-  /// Runs `work` until it gets through. It must be safe to start again from its beginning.
-  void step(const std::function<void(Backend&)>& work);
-
-  /// For long work on the host within a step; the same as `BackendContext::poll`.
+  /// Runs passes. `work` must be safe to start again from its beginning, and makes no collective
+  /// call.
+  void step(const std::function<void(Passes&)>& work);
+  /// For long work on the host; the same as `BackendContext::poll`.
   void poll(std::int64_t rows_done);
 
-  /// Only within a step. New distances are +infinity.
-  SeedDistances& seed_distances();
-  void drop_seed_distances() { seed_distances_ = {}; }
-
+  /// Hints, as in `Passes`.
   void forget_centroids();
+  void forget_seeds();
 
-  /// Frees the back end's memory; the next step starts another.
-  void release() { backend_.reset(); }
+  // The rest is for fits.
 
-  const Plan& plan() const { return plan_.summary; }
+  /// Takes the host's copy of the state's arrays, and returns it.
+  std::byte* make_snapshot(std::span<std::byte> position);
+
+  /// Runs `work` with handles to the state's arrays and to scratch, until it gets through. Each
+  /// time it finds the position and the state as they once were together, and any scratch. If it
+  /// throws, so they are in the snapshot, unless `is_torn`.
+  void replay(const std::function<void(std::byte* state, std::byte* scratch)>& work);
+  /// Only within `replay`.
+  Arrays& arrays() {
+    return device_arrays_ != nullptr ? static_cast<Arrays&>(*device_arrays_) : host_arrays_;
+  }
+
+  /// In between these the state's arrays do not match the position, which changes right after.
+  void begin_change() { is_torn_ = true; }
+  void end_change() { is_torn_ = false; }
+  bool is_torn() const { return is_torn_; }
+
+  /// Brings the snapshot up to date.
+  void catch_up();
+
+  /// Frees all memory but the snapshot.
+  void release() noexcept;
 
  private:
-  /// Ends a step because the monitor asked for a pause or a lower budget.
-  struct Steered {};
+  /// Ends a pass, or a replay, because the monitor or a better plan wants the memory laid out anew.
+  struct Interrupted {};
 
-  void open_device();
-  std::unique_ptr<Backend> start_backend();
-  Budgets budgets();
-  WholePlan choose_plan();
-  void adopt(const WholePlan& plan);
-  void replan(ErrorKind cause, const std::string& message);
-  void survive(const OutOfMemory& error);
-  void leave_gpu(const Error& error);
-  bool over_monitors_budget() const;
+  BackendContext context();
+  ArraysGo freedom() const;
+  void place_arrays();
+  void try_step(const std::function<void(Passes&)>& work, bool first_try);
+  void lay_out();
   void obey_monitor();
-  void try_climbing();
-  bool may_leave_gpu() const;
+  void climb();
+  void save_and_release() noexcept;
+  void recover(ArraysGo arrays);
 
   Call& call_;
   const RowFacts& facts_;
   const Rows* rows_;
-  Job job_;
-  CallNeeds needs_;
-  std::unique_ptr<Gpu> gpu_;
-  WholePlan plan_;
-  SeedDistances seed_distances_;
-  std::unique_ptr<Backend> backend_;
-
-  // What failures have taught. Climbing forgets the ceilings.
-  Budgets ceilings_;
-  int failures_at_minimum_ = 0;
-  int interruptions_ = 0;  ///< Of the current step.
-  bool gpu_is_full_ = false;
-  std::int64_t steps_ = 0;
-  std::int64_t patience_ = 2;
-  std::int64_t next_climb_ = 2;
-  bool plan_is_stale_ = false;
-  Budgets monitors_budgets_;  ///< As last obeyed.
+  Placement placement_;
+  HostArrays host_arrays_;
+  HostArray<std::byte> host_scratch_;
+  DeviceArrays* device_arrays_ = nullptr;
+  std::optional<Snapshot> snapshot_;
+  std::unique_ptr<Passes> passes_;
+  bool rows_are_swapped_ = false;
+  bool is_replaying_ = false;
+  bool is_torn_ = false;
+  int interruptions_ = 0;  ///< Since work last got anywhere.
 };
 
 }  // namespace tilemeans::detail

@@ -1,21 +1,32 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "src/backend/cpu/plan/cpu_plan.hpp"
 #include "src/backend/cuda/plan/gpu_plan.hpp"
 
 namespace tilemeans::detail {
 
-/// Seeding's distances stay in memory, under any budget, up to this size.
-inline constexpr std::int64_t few_seed_distances_bytes = 64 << 10;
-
-/// Host memory that a call needs besides its back end's.
+/// Memory that a call needs besides that of its passes.
 struct CallNeeds {
-  std::int64_t held = 0;      ///< Beside the back end: centroids, sums, labels and the like.
+  std::int64_t held = 0;      ///< On the host: the result, the state's snapshot and the like.
   std::int64_t scanning = 0;  ///< The least that the first passes run in; they come before.
   std::int64_t scanning_at_most = 0;
+
+  // A fit's arrays: its state, of which the host always has a copy, and its scratch.
+  std::int64_t state_bytes = 0;
+  std::int64_t scratch_bytes = 0;
+  std::int64_t ranked = 0;  ///< The most entries that they sort.
+
+  /// If the call selects several sets of rows: the widest job of each kind.
+  std::vector<Job> foreseen{};
+  /// What a copy of the call's rows on a GPU would take, if they are on the host, and one of them
+  /// in an upload buffer.
+  std::int64_t copy_bytes = 0;
+  std::int64_t staged_row_bytes = 0;
 };
 
 struct Budgets {
@@ -29,15 +40,25 @@ struct WholePlan {
   Plan summary{};
   CpuPlan cpu{};
   std::optional<GpuPlan> gpu{};
-  bool seed_distances_on_disk = false;
 
   bool fits(const Budgets& budgets) const {
-    return summary.peak_host_bytes <= budgets.host && summary.peak_device_bytes <= budgets.device;
+    return std::max(summary.peak_host_bytes, summary.minimum_host_bytes) <= budgets.host &&
+           std::max(summary.peak_device_bytes, summary.minimum_device_bytes) <= budgets.device;
   }
+  Residents residents() const { return gpu ? gpu->residents : Residents{}; }
 };
 
-/// Plans for `gpu`, or for the CPU if it is null. Where a budget is too small, that peak is the
-/// minimum. Pure.
+/// Plans for `gpu`, or for the CPU if it is null, with a fit's arrays on the host. Where a budget
+/// is too small, it gives the smallest plan. All three planners are pure.
+WholePlan plan_on_host_arrays(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
+                              const Budgets& budgets, const Tuning& tuning);
+
+/// The plan within the budgets beside these residents, if there is one.
+std::optional<WholePlan> plan_beside(const Residents& residents, const Job& job,
+                                     const CallNeeds& needs, const GpuSpec& gpu,
+                                     const Budgets& budgets, const Tuning& tuning);
+
+/// Keeps on the GPU what leaves room for this job and for those foreseen.
 WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
                      const Budgets& budgets, const Tuning& tuning);
 

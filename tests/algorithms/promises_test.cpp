@@ -148,8 +148,7 @@ TEST(EveryMethod, ACheckpointRefusesAMaxIterThatItHasPassed) {
     int longest = 0;
     EachIteration watch([&](const Iteration& done) {
       longest = std::max(longest, done.iteration);
-      if (!options.refine)
-        source.fails_at = source.reads + 400;  // Some batches into the next pass.
+      if (!options.refine) source.fails_at = source.reads + 13;  // Some batches into the next pass.
     });
     options.callbacks = {&watch};
     if (options.refine) {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "src/data/picked_rows.hpp"
+#include "src/data/picks.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
@@ -24,15 +24,17 @@ Table rows_of(const Table& table, std::int64_t first, std::int64_t count) {
 }
 
 TEST(Picking, BatchesHoldEveryRowOnceInOrder) {
+  const Table table = blobs(1003, 1, 1, 1);
+  const detail::Rows rows(table.input());
   for (const std::int64_t run_length : {1, 7}) {
     std::vector<int> seen(1003);
     for (std::int64_t batch = 0; batch < 6; ++batch) {
       const detail::Pick pick =
-          detail::dealt_batch(1003, 6, batch, run_length, detail::RandomStream(1));
+          detail::dealt_batch(rows, 6, batch, run_length, detail::RandomStream(1));
       EXPECT_NEAR(static_cast<double>(pick.count), 1003.0 / 6, static_cast<double>(run_length));
       for (std::int64_t i = 0; i < pick.count; ++i) {
         ++seen.at(pick.row(i));
-        EXPECT_EQ(pick.count_below(pick.row(i)), i);
+        EXPECT_TRUE(i == 0 || pick.row(i - 1) < pick.row(i));
       }
     }
     EXPECT_EQ(seen, std::vector(1003, 1));
@@ -42,7 +44,8 @@ TEST(Picking, BatchesHoldEveryRowOnceInOrder) {
 TEST(Sample, IsAFitOfOneRowFromEachStretchThatLabelsAll) {
   const Table table = blobs(1000, 4, 6, 1);
   const Options options = on_cpu({.k = 6, .seed = 9, .sample = 100});
-  const detail::Pick pick = detail::stratified_sample(1000, 100, detail::RandomStream(9).child(-1));
+  const detail::Pick pick =
+      detail::evenly_sampled(detail::Rows(table.input()), 100, detail::RandomStream(9).child(-1));
   std::vector<double> picked;
   for (std::int64_t i = 0; i < pick.count; ++i) {
     EXPECT_EQ(pick.row(i) / 10, i);
@@ -54,12 +57,47 @@ TEST(Sample, IsAFitOfOneRowFromEachStretchThatLabelsAll) {
   EXPECT_EQ(result.labels, expected.predict(table.input(), options.execution));
 }
 
-TEST(Sample, WithoutWeightIsAnError) {
+/// A sample that ignored the weights would seldom hold either heavy row.
+Table two_heavy_rows_among_many() {
+  Table table = blobs(30000, 2, 1, 1);
+  table.weights.assign(30000, 1);
+  for (const int row : {500, 20000}) {
+    table.weights[row] = 1e9;
+    table.values[2 * row] = table.values[2 * row + 1] = row;
+  }
+  return Table(table.values, 2, table.type, table.weights);
+}
+
+TEST(Weights, CountWhereverRowsAreDrawn) {
+  const Table table = two_heavy_rows_among_many();
+  const double best = fit(table.input(), on_cpu({.k = 3})).inertia;
+  for (const Options& options : {Options{.k = 3, .sample = 200},
+                                 Options{.k = 3, .max_iter = 1, .algorithm = Algorithm::minibatch},
+                                 Options{.k = 4, .algorithm = Algorithm::hierarchical}}) {
+    EXPECT_LT(fit(table.input(), on_cpu(options)).inertia, 1.1 * best)
+        << to_string(options.algorithm);
+  }
+}
+
+TEST(Sample, ByWeightStandsForTheRowsThatItLeavesOut) {
+  std::vector<double> values(4000);
+  std::vector<double> weights(4000);
+  for (int row = 0; row < 4000; ++row) {
+    values[row] = row % 2;
+    weights[row] = row % 2 == 0 ? 1 : 3;
+  }
+  const Model model = fit(Input(MatrixView<double>{values.data(), 4000, 1}, weights),
+                          on_cpu({.k = 1, .sample = 1000}))
+                          .model;
+  EXPECT_NEAR(model.centroids()[0], 0.75, 0.05);
+}
+
+TEST(Sample, FindsTheOnlyRowWithWeight) {
   Table table = blobs(1000, 2, 2, 1);
   table.weights.assign(1000, 0);
   table.weights[500] = 1;
-  EXPECT_TRUE(fails_with<BadInput>([&] { fit(table.input(), on_cpu({.k = 1, .sample = 2})); },
-                                   {"sample", "weight zero"}));
+  const Model model = fit(table.input(), on_cpu({.k = 1, .sample = 2})).model;
+  EXPECT_TRUE(std::ranges::equal(model.centroids(), rows_of(table, 500, 1).values));
 }
 
 TEST(MiniBatch, MatchesLloydInThreePassesEvenOnSortedRows) {
@@ -150,12 +188,17 @@ TEST(PartialFit, RefusesWhatDoesNotSuit) {
 
 TEST(Hierarchical, GivesKClustersAsEvenAsLloydsAtLittleMoreInertia) {
   const Table table = blobs(8000, 24, 30, 7);
-  const Result lloyd = fit(table.input(), on_cpu({.k = 500, .max_iter = 20}));
-  const Result result =
-      fit(table.input(), on_cpu({.k = 500, .algorithm = Algorithm::hierarchical}));
-  EXPECT_GT(std::ranges::min(result.cluster_sizes), 0);
-  EXPECT_LT(result.inertia, 1.05 * lloyd.inertia);
-  EXPECT_LE(result.imbalance, lloyd.imbalance);
+  // One fit's imbalance varies by about 0.01 from seed to seed.
+  double excess_imbalance = 0;
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    const Result lloyd = fit(table.input(), on_cpu({.k = 500, .max_iter = 20, .seed = seed}));
+    const Result result =
+        fit(table.input(), on_cpu({.k = 500, .seed = seed, .algorithm = Algorithm::hierarchical}));
+    EXPECT_GT(std::ranges::min(result.cluster_sizes), 0);
+    EXPECT_LT(result.inertia, 1.05 * lloyd.inertia);
+    excess_imbalance += result.imbalance - lloyd.imbalance;
+  }
+  EXPECT_LE(excess_imbalance, 0);
 }
 
 TEST(Hierarchical, SplitsInProportionToWeight) {

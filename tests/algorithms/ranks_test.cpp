@@ -7,6 +7,8 @@
 
 #include <tilemeans/transport.hpp>
 
+#include "src/api/tuned.hpp"
+#include "tests/sim/control.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
@@ -84,7 +86,8 @@ std::vector<Outcome> run_ranks(const Table& table, std::vector<std::int64_t> cut
     if (adjust) adjust(rank, given);
     ThreadTransport transport(meeting, rank);
     try {
-      outcomes[rank].result = detail::fit_together(own.input(), given, transport);
+      outcomes[rank].result =
+          detail::fit_together(own.input(), given, transport, {.gpu_for_small_jobs = true});
     } catch (const Error& error) {
       outcomes[rank].error = error;
     }
@@ -117,6 +120,37 @@ void expect_all_fail(const std::vector<Outcome>& outcomes, ErrorKind kind,
     EXPECT_TRUE(mentions(outcome.error.value().what(), parts));
   }
 }
+
+#ifdef TILEMEANS_SIMULATED
+TEST(Ranks, OneWhoseGpuFailsAtAnyLaunchKeepsStep) {
+  const Table table = blobs(120, 5, 5, 1);
+  const Adjust one_on_gpu = [](int rank, Options& options) {
+    if (rank == 1) options.execution.device = {};
+  };
+  for (const Algorithm algorithm : {Algorithm::lloyd, Algorithm::minibatch}) {
+    const Options options{.k = 3,
+                          .max_iter = 2,
+                          .tol = 0,
+                          .algorithm = algorithm,
+                          .batch_size = algorithm == Algorithm::minibatch ? 40 : 0,
+                          .execution = {.device = Device::cpu()}};
+    const Result expected = fit(table.input(), options);
+    sim::reset();
+    run_ranks(table, {50, 100}, options, one_on_gpu);
+    const std::int64_t launches = sim::counters().launches;
+    ASSERT_GT(launches, 0);
+    for (std::int64_t nth = 1; nth <= launches; ++nth) {
+      SCOPED_TRACE(nth);
+      sim::reset(nth % 2 == 0 ? sim::Machine{.fail_launch = nth}
+                              : sim::Machine{.fault_at_launch = nth});
+      const std::vector<Outcome> outcomes = run_ranks(table, {50, 100}, options, one_on_gpu);
+      expect_bytes_of(expected, outcomes);
+      ASSERT_EQ(outcomes[1].result.value().report.fallbacks.size(), 1);
+    }
+  }
+  sim::reset();
+}
+#endif
 
 TEST(Ranks, UnevenAndEmptyShardsGiveOneProcesssBytes) {
   Table table = blobs(400, 17, 9, 1);

@@ -55,7 +55,7 @@ TEST(ExactSums, QuotientsAreRoundedOnce) {
       }
       for (const DataType type : {DataType::float32, DataType::float64}) {
         if (type == DataType::float32 && range.highest > 127) continue;
-        ASSERT_EQ(rounded_quotient({sum.data(), 1, top}, {total.data(), 1, bottom}, type),
+        ASSERT_EQ(exact_quotient({sum.data(), 1, top}, {total.data(), 1, bottom}, type),
                   reference_mean(values, weights, weights, type))
             << "bits from " << range.lowest << ", trial " << trial;
       }
@@ -70,7 +70,7 @@ TEST(ExactSums, AFloat32QuotientIsNotRoundedTwice) {
   for (const double term : {1.0, 0x1p-24, 0x1p-60})
     split_value(term, format, [&](int limb, Limb piece) { sum.at(limb) += piece; });
   const Limb one = 1;
-  EXPECT_EQ(rounded_quotient({sum.data(), 1, format}, {&one}, DataType::float32), 1 + 0x1p-23);
+  EXPECT_EQ(exact_quotient({sum.data(), 1, format}, {&one}, DataType::float32), 1 + 0x1p-23);
 }
 
 TEST(ExactSums, ManyQuotientsEqualSingleOnesOnEveryInstructionSet) {
@@ -93,13 +93,15 @@ TEST(ExactSums, ManyQuotientsEqualSingleOnesOnEveryInstructionSet) {
       for (const DataType type : {DataType::float32, DataType::float64}) {
         std::vector<double> quotients(count);
         std::vector<double> close(count);
-        rounded_quotients({sums.data(), count, format}, {&divisor}, type, quotients, close.data(),
-                          true);
+        row_kernels(type).divide({format, {&divisor}, type}, {sums.data(), count, format}, count,
+                                 quotients.data(), close.data());
         for (int i = 0; i < count; ++i) {
           const LimbView sum{&sums[i], count, format};
-          ASSERT_EQ(bits_of(quotients[i]), bits_of(rounded_quotient(sum, {&divisor}, type)))
+          ASSERT_EQ(bits_of(quotients[i]), bits_of(exact_quotient(sum, {&divisor}, type)))
               << trial << ", " << i;
-          ASSERT_DOUBLE_EQ(close[i], rounded_quotient(sum, {&divisor}, DataType::float64));
+          ASSERT_EQ(close[i], Divider(format, {&divisor}, type)(sum).close);
+          ASSERT_NEAR(close[i], exact_quotient(sum, {&divisor}, DataType::float64),
+                      quotient_error * estimate_sum(sum).magnitude / static_cast<double>(divisor));
         }
       }
     }
@@ -159,13 +161,13 @@ TEST(Random, ExponentialsMatchTheLogarithm) {
 }
 
 TEST(SmallestKeys, BreaksTiesByRowInAnyOrder) {
-  std::vector<KeyedRow> room(3);
-  SmallestKeys smallest(room);
-  for (const KeyedRow entry : {KeyedRow{2, 9}, {2, 7}, {5, 0}, {1, 8}, {2, 3}, {2, 8}})
+  std::vector<Ranked> ranking(3, Ranked::nobody());
+  SmallestKeys smallest(ranking);
+  for (const Ranked entry : {Ranked{2, 9}, {2, 7}, {5, 0}, {1, 8}, {2, 3}, {2, 8}})
     smallest.offer(entry);
+  smallest.sort();
   std::vector<std::int64_t> rows;
-  Team alone;
-  for (const KeyedRow& entry : smallest.sorted(alone)) rows.push_back(entry.row);
+  for (const Ranked& entry : ranking) rows.push_back(entry.index);
   EXPECT_EQ(rows, (std::vector<std::int64_t>{8, 3, 7}));
 }
 

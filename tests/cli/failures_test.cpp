@@ -182,6 +182,18 @@ class CliOnSimulatedGpu : public CliFailure {
     on_cpu = read("l.csv");
   }
 
+  /// One for which `--device auto` takes a GPU. The CPU's labels replace `on_cpu`.
+  std::string write_large_job() {
+    std::string text = "x,y\n";
+    for (int row = 0; row < 24'000; ++row)
+      text += std::to_string(row % 150) + "," + std::to_string(row / 150) + "\n";
+    folder.write("grid.csv", text);
+    const std::string command = "fit grid.csv -k 12000 --init random --max-iter 1 --labels l.csv";
+    succeed(command);
+    on_cpu = read("l.csv");
+    return command;
+  }
+
   const std::string fit = "fit towns.csv -k 6 --labels l.csv --distances";
   std::string on_cpu;
 };
@@ -195,7 +207,8 @@ TEST_F(CliOnSimulatedGpu, FailedAllocationIsSurvivedOnTheGpu) {
 }
 
 TEST_F(CliOnSimulatedGpu, FaultMovesToTheCpuOrExitsWith5) {
-  const Json json = succeed("SIM_FAULT_AT_LAUNCH=10 " + fit + " --device auto");
+  const std::string large_fit = write_large_job();
+  const Json json = succeed("SIM_FAULT_AT_LAUNCH=10 " + large_fit + " --device auto");
   EXPECT_EQ(json.text("/device"), "cpu");
   EXPECT_EQ(json.text("/fallbacks/0/cause"), "device_fault");
   EXPECT_EQ(read("l.csv"), on_cpu);
@@ -204,7 +217,9 @@ TEST_F(CliOnSimulatedGpu, FaultMovesToTheCpuOrExitsWith5) {
 }
 
 TEST_F(CliOnSimulatedGpu, FullGpuLeavesTheWorkToTheCpu) {
-  EXPECT_EQ(succeed("SIM_DEVICE_MEMORY=1000 " + fit + " --device auto").text("/device"), "cpu");
+  const Json json = succeed("SIM_DEVICE_MEMORY=1000 " + write_large_job() + " --device auto");
+  EXPECT_EQ(json.text("/device"), "cpu");
+  EXPECT_EQ(json.text("/fallbacks/0/cause"), "device_out_of_memory");
   EXPECT_EQ(read("l.csv"), on_cpu);
 }
 

@@ -108,9 +108,11 @@ TEST(GpuPlan, AMillionCentroidsAreNotPagedInOneGibibyte) {
 }
 
 TEST(GpuPlan, BatchesKeepToTheHostBudget) {
-  const Plan ample = plan_gpu_batches(1000, 128, {}, gib, gib).plan.summary;
-  ASSERT_GT(ample.peak_host_bytes, mib);
-  EXPECT_LE(plan_gpu_batches(1000, 128, {}, gib, mib).plan.summary.peak_host_bytes, mib);
+  Job job = fit_job(1 << 20, 128, 1000);
+  job.task = Task::label;
+  job.one_pass = job.serves = true;
+  ASSERT_GT(plan_gpu(job, {}, gib, gib, {}).summary.peak_host_bytes, 2 * mib);
+  EXPECT_LE(plan_gpu(job, {}, gib, 2 * mib, {}).summary.peak_host_bytes, 2 * mib);
 }
 
 TEST(GpuPlan, ScoreTilesFitTheCache) {

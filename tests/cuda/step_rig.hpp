@@ -19,7 +19,7 @@ struct RigOptions {
   detail::Task task = detail::Task::fit;
 };
 
-/// One CUDA back end, with each of its steps compared with plain loops.
+/// One CUDA back end, with each of its passes compared with plain loops.
 class StepRig {
  public:
   using Values = std::vector<double>;
@@ -27,8 +27,8 @@ class StepRig {
   StepRig(Table<double> rows, const RigOptions& options);
 
   const detail::GpuPlan& plan() const { return plan_; }
-  detail::Backend& backend() { return *backend_; }
-  const detail::AssignmentCounts& last_counts() const { return counts_; }
+  detail::Passes& passes() { return *passes_; }
+  const detail::PassCounts& last_counts() const { return counts_; }
   std::int64_t peak_device_bytes() const { return device_counter_.peak(); }
   std::int64_t peak_host_bytes() { return host_memory_.counter().peak(); }
 
@@ -38,7 +38,7 @@ class StepRig {
 
   ::testing::AssertionResult check_sums(const Values& centroids);
   ::testing::AssertionResult check_labels(const Values& centroids);
-  /// Lowers the distances by `seeds`, then checks the gains of `candidates`.
+  /// Adds `seeds` to the earlier ones, then checks the distances and the gains of `candidates`.
   ::testing::AssertionResult check_seeding(const Values& seeds, const Values& candidates);
   ::testing::AssertionResult check_all_distances(const Values& centroids);
 
@@ -57,18 +57,18 @@ class StepRig {
   detail::Rows rows_;
   detail::RowFacts facts_;
   detail::HostMemory host_memory_;
-  detail::HostMemory own_memory_;
   detail::MemoryCounter device_counter_;
   detail::ThreadPool pool_{2};
   detail::BackendContext context_;
   detail::GpuPlan plan_;
-  std::unique_ptr<detail::Gpu> gpu_;
-  std::unique_ptr<detail::Backend> backend_;
+  std::unique_ptr<detail::GpuBackend> gpu_;
+  std::unique_ptr<detail::Passes> passes_;
 
   std::vector<detail::Limb> limbs_;
   std::vector<std::int32_t> labels_;
+  Values seeds_;
   Values seed_distances_;
-  detail::AssignmentCounts counts_;
+  detail::PassCounts counts_;
 };
 
 }  // namespace tilemeans::gpu_testing

@@ -13,6 +13,7 @@
 #include <tilemeans/tilemeans.hpp>
 
 #include "kernels/cuda/fused_screen.cuh"
+#include "src/api/tuned.hpp"
 #include "tests/sim/simulated.hpp"
 
 namespace tilemeans {
@@ -103,13 +104,14 @@ class Trial : public testing::Test {
   }
 
   Result fit_on(Device device, std::vector<Callback*> callbacks = {}) const {
-    return fit(MatrixView<float>{values_.data(), rows, features},
-               {.k = simulated ? 10 : 256,
-                .init = Init::random,
-                .max_iter = 3,
-                .tol = 0,
-                .callbacks = std::move(callbacks),
-                .execution = {.device = device}});
+    return detail::fit(MatrixView<float>{values_.data(), rows, features},
+                       {.k = simulated ? 10 : 256,
+                        .init = Init::random,
+                        .max_iter = 3,
+                        .tol = 0,
+                        .callbacks = std::move(callbacks),
+                        .execution = {.device = device}},
+                       {.gpu_for_small_jobs = true});
   }
 
   void expect_the_cpus_bytes(const Result& result) const {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -26,7 +27,7 @@ constexpr const char* third = "checkpoint-000003.safetensors";
 auto numbers(const FitState& state) {
   const auto of = [](const detail::RunState& run) {
     return std::tuple(run.seeds, run.seeding_rounds, run.iterations, run.converged, run.abandoned,
-                      run.batches, run.explained, run.last_explained);
+                      run.batches, run.last_explained);
   };
   return std::tuple_cat(of(state.run), of(state.best_run),
                         std::tuple(state.restart, state.best_restart, state.best_inertia,
@@ -104,11 +105,33 @@ class Checkpoints : public ::testing::Test {
   CheckpointFolder::Warn warn = [this](const std::string& text) { warnings += text + "\n"; };
 };
 
-TEST_F(Checkpoints, Version1OpensWholeAndIsStillWhatWeWrite) {
-  const fs::path fixture = FIXTURES "/checkpoint-v1.safetensors";
-  open().save(third_restart());
+TEST_F(Checkpoints, OneWithAMemoryOfBatchesOpensWholeAndIsStillWhatWeWrite) {
+  const fs::path fixture = FIXTURES "/checkpoint-v1-batches.safetensors";
+  Values clusters(27);
+  std::vector<float> offsets(18);
+  std::iota(clusters.begin(), clusters.end(), 0.5);
+  std::iota(offsets.begin(), offsets.end(), -3.25F);
+  FitState state = third_restart();
+  state.run = {.seeds = 3, .iterations = 1, .batches = 4, .last_explained = 7.5};
+  state.batch_clusters = clusters;
+  state.batch_offsets = offsets;
+  state.has_batch_memory = true;
+  open().save(state);
   EXPECT_EQ(read_file(folder / first), read_file(fixture));
 
+  Values loaded_clusters(27);
+  std::vector<float> loaded_offsets(18);
+  loaded.batch_clusters = loaded_clusters;
+  loaded.batch_offsets = loaded_offsets;
+  ASSERT_TRUE(open().load(loaded, warn));
+  EXPECT_EQ(numbers(loaded), numbers(state));
+  EXPECT_TRUE(loaded.has_batch_memory);
+  EXPECT_EQ(loaded_clusters, clusters);
+  EXPECT_EQ(loaded_offsets, offsets);
+}
+
+TEST_F(Checkpoints, Version1OpensWhole) {
+  const fs::path fixture = FIXTURES "/checkpoint-v1.safetensors";
   folder.write(first, read_file(fixture));
   ASSERT_TRUE(open().load(loaded, warn));
   EXPECT_EQ(numbers(loaded), numbers(third_restart()));

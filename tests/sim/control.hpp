@@ -26,7 +26,8 @@ struct Machine {
   int multiprocessors = 4;
   int l2_bytes = 4 << 20;
   int single_to_double_ratio = 2;
-  double seconds_per_launch = 0;  ///< A device's clock, which events read, moves by this alone.
+  double seconds_per_launch = 0;   ///< A device's clock, which events read, moves by this alone.
+  bool streams_seem_busy = false;  ///< A stream with work is not ready, however often it is asked.
   bool memory_pools = true;
   ThreadOrder thread_order = ThreadOrder::alternating;
   StreamOrder stream_order = StreamOrder::lazy;
@@ -101,6 +102,8 @@ void change(const Machine& machine);
 
 Machine machine();
 Counters counters();
+/// Of what has been done, and not of what is still there.
+void zero_counters();
 
 /// The kernels launched on any device since `reset` or `forget_launched_kernels`.
 std::set<const void*> launched_kernels();

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "src/algorithms/hierarchy/part_repair.hpp"
+#include "src/algorithms/lloyd/lloyd.hpp"
+#include "src/algorithms/seeding/seeding.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -12,59 +14,39 @@ namespace {
 constexpr int most_coarse_iterations = 10;
 constexpr int most_evening_iterations = 8;
 
-/// Closes the gaps of centroids that have no rows; returns how many are left.
-std::int64_t drop_empty(MovingCentroids centroids) {
-  const Centroids all = centroids.view();
-  std::int64_t kept = 0;
-  for (std::int64_t c = 0; c < all.count; ++c) {
-    if (centroids.weights[c] == 0) continue;
-    if (kept < c) std::copy_n(all[c], all.features, centroids[kept]);
-    centroids.weights[kept++] = centroids.weights[c];
-  }
-  return kept;
-}
-
 }  // namespace
 
-void Hierarchy::run_round(FitState& state) {
-  RunState& run = state.run;
-  const std::int64_t k = fit_.recipe.k;
+void Hierarchy::run_round(RunState& run) {
+  const std::int64_t k = fit_.schedule.k;
   const Call::HeldProgress progress(fit_.call, Phase::seeding, static_cast<double>(run.seeds),
                                     static_cast<double>(k));
-  if (run.seeding_rounds == 0) return find_coarse(state);
-  if (run.seeding_rounds <= fit_.recipe.parts) return split(run.seeding_rounds - 1, state);
+  if (run.seeding_rounds == 0) return find_coarse(run);
+  if (run.seeding_rounds <= fit_.schedule.parts) return split(run.seeding_rounds - 1, run);
 
   // The parts had too few distinct rows for their shares, so the rest are plain seeds.
   partition_.reset();
-  fit_.stage.use_for_training();
-  std::ranges::fill(state.weights.subspan(run.seeds), 0);
-  Seeder(fit_.call, fit_.ladder, fit_.buffers.seeding, {.k = k}, random_)
-      .run_round(state.centroids, run);
+  fit_.selector.select_for_training();
+  fit_.arrays.clear(fit_.state.running.weights + run.seeds, k - run.seeds);
+  Seeder(fit_, fit_.state.running, {}, random_).run_round(run);
 }
 
-void Hierarchy::find_coarse(FitState& state) {
-  const std::int64_t parts = fit_.recipe.parts;
-  fit_.stage.use_for_seeding(parts, random_.child(-1));
-  cluster({state.coarse, state.weights.first(parts)},
-          std::min(fit_.options.max_iter, most_coarse_iterations), 0, random_.child(0));
-  state.run.converged = true;
-  ++state.run.seeding_rounds;
+void Hierarchy::find_coarse(RunState& run) {
+  fit_.selector.select_for_seeding(fit_.schedule.parts, random_.child(-1));
+  cluster(fit_.state.coarse, std::min(fit_.options.max_iter, most_coarse_iterations), 0,
+          random_.child(0));
+  run.converged = true;
+  ++run.seeding_rounds;
 }
 
-void Hierarchy::split(std::int64_t part, FitState& state) {
-  const std::int64_t features = fit_.call.rows.features();
-  if (!partition_) {
-    partition_.emplace(fit_.call, fit_.ladder, fit_.stage, fit_.buffers.partition, fit_.recipe,
-                       Centroids{state.coarse.data(), fit_.recipe.parts, features});
-  }
-  RunState& run = state.run;
-  if (const std::int64_t count = share_of(*partition_, part, fit_.recipe.k - run.seeds);
+void Hierarchy::split(std::int64_t part, RunState& run) {
+  if (!partition_) partition_.emplace(fit_);
+  if (const std::int64_t count = share_of(*partition_, part, fit_.schedule.k - run.seeds);
       count > 0) {
     const std::int64_t candidates =
         seeding_candidates(fit_.options.init, count, partition_->rows_of(part));
-    partition_->use(part, {.k = count, .candidates = candidates});
-    const MovingCentroids own{state.centroids.subspan(run.seeds * features, count * features),
-                              state.weights.subspan(run.seeds, count)};
+    partition_->select(part,
+                       {.k = count, .candidates = std::min(candidates, fit_.schedule.candidates)});
+    const MovingCentroids own = fit_.state.running.slice(run.seeds, count);
     const int max_iter = fit_.options.max_iter;
     const RunState inner = cluster(own, max_iter, std::min(max_iter / 2, most_evening_iterations),
                                    random_.child(part + 1));
@@ -76,6 +58,23 @@ void Hierarchy::split(std::int64_t part, FitState& state) {
   ++run.seeding_rounds;
 }
 
+/// Fills the gaps of centroids that have no rows with the last ones; returns how many are left.
+std::int64_t Hierarchy::drop_empty(MovingCentroids centroids) const {
+  const std::span weights(fit_.tables.numbers, centroids.count);
+  fit_.arrays.read(weights, centroids.weights);
+  Slide* slide = fit_.tables.slides;
+  auto kept = static_cast<std::int32_t>(centroids.count);
+  for (std::int32_t gap = 0; gap < kept; ++gap) {
+    while (gap < kept && weights[gap] == 0) {
+      weights[gap] = weights[--kept];
+      if (weights[gap] > 0) *slide++ = {.to = gap, .from = kept};
+    }
+  }
+  slide_centroids(fit_, {fit_.tables.slides, slide}, centroids.values, nullptr, centroids.values);
+  if (kept < centroids.count) fit_.arrays.write(centroids.weights, weights.data(), kept);
+  return kept;
+}
+
 // Each part takes its weight's share of the centroids that are left, so rounding never adds up.
 std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
                                  std::int64_t left) const {
@@ -84,7 +83,7 @@ std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
   double all = 0;  // In units of this part's weight, which cannot overflow to NaN.
   double from_here = 0;
   std::int64_t later_parts = 0;
-  for (std::int64_t other = 0; other < fit_.recipe.parts; ++other) {
+  for (std::int64_t other = 0; other < fit_.schedule.parts; ++other) {
     const double weight = partition.weight_of(other);
     all += weight / own;
     if (other >= part) from_here += weight / own;
@@ -92,27 +91,28 @@ std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
   }
   // What earlier parts could not use is not all heaped on the last ones.
   const double share = std::min(static_cast<double>(left) / from_here,
-                                2 * static_cast<double>(fit_.recipe.k) / all + 1);
+                                2 * static_cast<double>(fit_.schedule.k) / all + 1);
   return std::clamp<std::int64_t>(std::llround(share), 1,
                                   std::min(partition.rows_of(part), left - later_parts));
 }
 
-/// Seeds and iterates on the rows that are on the stage. The first iterations may even out sizes.
+/// Seeds and iterates on the selected rows. The first iterations may even out sizes.
 RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, int evening_iterations,
                             RandomStream random) {
-  const std::int64_t count = centroids.view().count;
   RunState run;
-  Seeder seeder(fit_.call, fit_.ladder, fit_.buffers.seeding, {fit_.options.init, count}, random);
-  while (run.seeds < count) seeder.run_round(centroids.values, run);
+  const Seeder seeder(fit_, centroids, {fit_.options.init}, random);
+  while (run.seeds < centroids.count) seeder.run_round(run);
 
-  std::ranges::fill(centroids.weights, 0);
-  const double tolerance =
-      fit_.spread.tolerance * static_cast<double>(count) / static_cast<double>(fit_.recipe.k);
-  Lloyd lloyd(fit_.call, fit_.ladder, fit_.buffers.update, centroids, {});
-  for (bool torn = false; run.iterations < max_iter && !run.converged; ++run.iterations) {
-    run.converged = lloyd.iterate(run.iterations, max_iter, torn).shift <= tolerance;
-    if (run.iterations < evening_iterations && even_out(fit_, centroids, lloyd))
+  fit_.arrays.clear(centroids.weights, centroids.count);
+  const double tolerance = fit_.spread.tolerance * static_cast<double>(centroids.count) /
+                           static_cast<double>(fit_.schedule.k);
+  Lloyd lloyd(fit_, centroids, false);
+  for (; run.iterations < max_iter && !run.converged; ++run.iterations) {
+    run.converged = lloyd.iterate(run.iterations).shift <= tolerance;
+    if (run.iterations < evening_iterations && even_out(fit_, centroids)) {
+      lloyd.note_moves();
       run.converged = false;
+    }
   }
   return run;
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/algorithms/fit_context.hpp"
+#include "src/algorithms/hierarchy/partition.hpp"
 
 namespace tilemeans::detail {
 
@@ -12,12 +12,13 @@ class Hierarchy {
  public:
   Hierarchy(const FitContext& fit, RandomStream random) : fit_(fit), random_(random) {}
 
-  /// If it throws, `state.run` is unchanged.
-  void run_round(FitState& state);
+  /// If it throws, `run` is unchanged.
+  void run_round(RunState& run);
 
  private:
-  void find_coarse(FitState& state);
-  void split(std::int64_t part, FitState& state);
+  void find_coarse(RunState& run);
+  void split(std::int64_t part, RunState& run);
+  std::int64_t drop_empty(MovingCentroids centroids) const;
   std::int64_t share_of(const Partition& partition, std::int64_t part, std::int64_t left) const;
   RunState cluster(MovingCentroids centroids, int max_iter, int evening_iterations,
                    RandomStream random);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "src/algorithms/labelling.hpp"
+#include "src/algorithms/shared_steps.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -15,67 +15,86 @@ constexpr double heavy_share = 1.5;
 /// Of the median squared distance from a centroid to its nearest row.
 constexpr double far_multiple = 1.05;
 
+/// Each centroid's nearest row on any rank, keyed by its distance.
+std::span<Ranked> nearest_rows(const FitContext& fit, Centroids centroids) {
+  const Rows& rows = fit.ladder.rows();
+  const std::span nearest(fit.tables.nearest, centroids.count);
+  const NearestSink note = [&](std::int64_t first, auto labels, auto distances) {
+    for_each_weight(rows, first, std::ssize(labels), [&](std::int64_t row, double weight) {
+      Ranked& best = nearest[labels[row - first]];
+      if (weight > 0) best = std::min(best, {distances[row - first], rows.first() + row});
+    });
+  };
+  fit.ladder.step([&](Passes& passes) {
+    std::ranges::fill(nearest, Ranked::nobody());
+    passes.label(centroids, {.sink = note, .sink_takes_distances = true});
+  });
+
+  const std::span least(fit.tables.numbers, centroids.count);
+  std::ranges::transform(nearest, least.begin(), &Ranked::key);
+  fit.call.team.take_minimums(least);
+  for (std::size_t c = 0; c < least.size(); ++c) {
+    const double row =
+        nearest[c].key == least[c] ? static_cast<double>(nearest[c].index) : HUGE_VAL;
+    nearest[c].key = std::exchange(least[c], row);
+  }
+  fit.call.team.take_minimums(least);
+  for (std::size_t c = 0; c < least.size(); ++c)
+    nearest[c].index = static_cast<std::int64_t>(least[c]);
+  return nearest;
+}
+
 }  // namespace
 
-bool even_out(const FitContext& fit, MovingCentroids centroids, Lloyd& lloyd) {
-  const Space space(fit.call.rows);
-  const std::span ranking(fit.buffers.update.ranking, centroids.weights.size());
+bool even_out(const FitContext& fit, MovingCentroids centroids) {
+  const std::span weights(fit.tables.numbers, centroids.count);
+  const std::span ranking(fit.tables.ranking, centroids.count);
+  fit.arrays.read(weights, centroids.weights);
   double usual = 0;
-  for (std::int64_t c = 0; c < std::ssize(ranking); ++c) {
-    usual += centroids.weights[c] / static_cast<double>(ranking.size());
-    ranking[c] = {centroids.weights[c], c};
+  for (std::int64_t c = 0; c < centroids.count; ++c) {
+    usual += weights[c] / static_cast<double>(centroids.count);
+    ranking[c] = {weights[c], c};
   }
   std::sort(ranking.begin(), ranking.end());
 
+  Slide* slide = fit.tables.slides;
   auto light = ranking.begin();
   for (auto heavy = ranking.rbegin();
        light->key < usual * light_share && heavy->key > usual * heavy_share; ++light, ++heavy) {
-    double* const moved = centroids[light->row];
-    const double* const split = centroids[heavy->row];
     // Right beside the heavy one, so that the border between them halves its rows.
-    space.move(moved, [&](std::int64_t f) { return split[f] + (moved[f] - split[f]) / 256; });
-    lloyd.note_moved(light->row);
+    const auto moved = static_cast<std::int32_t>(light->index);
+    *slide++ = {moved, static_cast<std::int32_t>(heavy->index), moved, 1.0 / 256};
   }
-  return light != ranking.begin();
+  slide_centroids(fit, {fit.tables.slides, slide}, centroids.values, centroids.values,
+                  centroids.values);
+  return slide != fit.tables.slides;
 }
 
 void anchor_far_centroids(const FitContext& fit, MovingCentroids centroids) {
-  const UpdateBuffers& at = fit.buffers.update;
-  const Rows& rows = fit.ladder.rows();
-  const std::size_t k = centroids.weights.size();
-  const std::span nearest(at.ranking, k);
-  fit.ladder.step([&](Backend& backend) {
-    std::ranges::fill(nearest, KeyedRow{HUGE_VAL, 0});
-    backend.label(centroids.view(), true, [&](std::int64_t first, auto labels, auto distances) {
-      for_each_weight(rows, first, std::ssize(labels), [&](std::int64_t row, double weight) {
-        KeyedRow& best = nearest[labels[row - first]];
-        if (weight > 0) best = std::min(best, {distances[row - first], rows.first() + row});
-      });
-    });
-  });
-
-  Team& team = fit.call.team;
-  const std::span least(at.shifts, k);
-  std::ranges::transform(nearest, least.begin(), &KeyedRow::key);
-  team.take_minimums(least);
-  const std::span telling(at.gains, std::copy_if(least.begin(), least.end(), at.gains,
-                                                 [](double d) { return d > 0 && d < HUGE_VAL; }));
-  if (telling.empty()) return;
-  const auto median = telling.begin() + std::ssize(telling) / 2;
-  std::ranges::nth_element(telling, median);
+  const HostTables& tables = fit.tables;
+  const std::span<const Ranked> nearest = nearest_rows(fit, centroids.view());
+  double* telling = tables.numbers;
+  for (const Ranked& row : nearest) {
+    if (row.key > 0 && row.key < HUGE_VAL) *telling++ = row.key;
+  }
+  if (telling == tables.numbers) return;
+  double* const median = tables.numbers + (telling - tables.numbers) / 2;
+  std::nth_element(tables.numbers, median, telling);
   const double far = far_multiple * *median;
 
-  for (std::int64_t c = 0; c < std::ssize(nearest); ++c) {
-    if (least[c] <= far || least[c] == HUGE_VAL) continue;
-    const std::int64_t own = nearest[c].key == least[c] ? nearest[c].row : rows.total();
-    const KeyedRow anchor{least[c], -team.maximum(-own)};
-    fetch_rows(fit.call, rows, {&anchor, 1}, at.row_scratch, at.row);
-    const double left = std::sqrt(far / least[c]);
-    double* const centroid = centroids[c];
-    Space(fit.call.rows).move(centroid, [&](std::int64_t f) {
-      return at.row[f] + left * (centroid[f] - at.row[f]);
-    });
+  std::int64_t count = 0;
+  for (std::int32_t c = 0; c < centroids.count; ++c) {
+    if (nearest[c].key <= far || nearest[c].key == HUGE_VAL) continue;
+    const auto in_piece = static_cast<std::int32_t>(count % fit.scratch.gathered_rows);
+    tables.slides[count] = {c, in_piece, c, std::sqrt(far / nearest[c].key)};
+    tables.ranking[count++] = nearest[c];
   }
+  fit.arrays.write(fit.scratch.ranked_rows, tables.ranking, count);
+  gather_in_pieces(fit, std::span(fit.scratch.ranked_rows, count),
+                   [&](std::int64_t first, Centroids rows) {
+                     slide_centroids(fit, std::span(tables.slides + first, rows.count), rows.values,
+                                     centroids.values, centroids.values);
+                   });
 }
 
 }  // namespace tilemeans::detail

@@ -8,7 +8,7 @@ namespace tilemeans::detail {
 
 /// After an iteration, moves the centroids of light clusters to split heavy ones. False if the
 /// weights are even enough.
-bool even_out(const FitContext& fit, MovingCentroids centroids, Lloyd& lloyd);
+bool even_out(const FitContext& fit, MovingCentroids centroids);
 
 /// A part holds strays from groups that lie mostly in other parts. A centroid between such rows is
 /// near none of them, and would lose them all to those parts, so it moves towards its nearest row

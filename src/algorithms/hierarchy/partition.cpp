@@ -1,18 +1,14 @@
 #include "src/algorithms/hierarchy/partition.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <numeric>
-
-#include "src/algorithms/labelling.hpp"
-#include "src/base/exact_sum.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-bool holds_values(const Rows& rows, const Recipe& recipe) {
-  return !recipe.sampled && (rows.view() == nullptr || rows.on_device());
+bool holds_values(const FitSchedule& schedule, bool picks_cheaply) {
+  return !schedule.sampled && !picks_cheaply;
 }
 
 /// Weights come first in a store of values.
@@ -50,116 +46,99 @@ class StoredRows final : public RowSource {
   std::int64_t count_;
 };
 
-RowStore open_store(Call& call, Stage& stage, std::int64_t bytes) {
-  stage.clear();
-  try {
-    if (bytes <= stage.spare_bytes()) return {call.memory, bytes};
-  } catch (const OutOfMemory&) {
-    // Ignored: the disk serves as well.
-  }
-  return RowStore(call.execution.spill_directory);
-}
-
 }  // namespace
 
-PartitionBuffers::PartitionBuffers(Arena& arena, std::int64_t parts, LimbFormat weight)
-    : weight_format(weight),
-      starts(arena.take<std::int64_t>(parts > 0 ? parts + 1 : 0)),
-      filled(arena.take<std::int64_t>(parts)),
-      rows(arena.take<std::int64_t>(parts)),
-      weight_limbs(arena.take<Limb>(parts, weight.limbs)),
-      weights(arena.take<double>(parts)) {}
-
-std::int64_t Partition::bytes(const Rows& rows, const Recipe& recipe) {
-  if (recipe.parts == 0) return 0;
-  if (!holds_values(rows, recipe)) return 8 * std::min(rows.count(), recipe.training_rows);
+std::int64_t Partition::bytes(const Rows& rows, const FitSchedule& schedule, bool picks_cheaply) {
+  if (schedule.parts == 0) return 0;
+  if (!holds_values(schedule, picks_cheaply))
+    return 8 * std::min(rows.count(), schedule.training_rows);
   return values_offset(rows) + saturating_product(rows.count(), rows.row_bytes());
 }
 
-Partition::Partition(Call& call, Ladder& ladder, Stage& stage, const PartitionBuffers& buffers,
-                     const Recipe& recipe, Centroids coarse)
-    : call_(call),
-      ladder_(ladder),
-      stage_(stage),
-      at_(buffers),
-      rows_(stage.training_rows()),
-      holds_values_(holds_values(call.rows, recipe)),
-      store_(open_store(call, stage, bytes(call.rows, recipe))) {
-  if (store_.in_memory()) stage.set_aside(bytes(call.rows, recipe));
-  stage.use_for_labels(rows_, coarse.count);
+Partition::Partition(const FitContext& fit)
+    : fit_(fit),
+      tables_(fit.tables),
+      rows_(fit.selector.training_rows()),
+      holds_values_(holds_values(fit.schedule, fit.ladder.picks_cheaply())),
+      store_(fit.selector.open_store(holds_values_ ? bytes(rows_, fit.schedule, false)
+                                                   : 8 * rows_.count())) {
+  const Centroids coarse = fit.state.coarse.view();
+  fit.selector.select_for_labels(rows_, coarse.count);
   measure(coarse);
   sort(coarse);
 }
 
+void Partition::Closer::operator()(Partition* partition) const {
+  partition->fit_.selector.deselect();
+  partition->fit_.selector.close(partition->store_);
+}
+
 void Partition::measure(Centroids coarse) {
   const std::int64_t parts = coarse.count;
-  const int limbs = at_.weight_format.limbs;
-  const std::span counts(at_.rows, parts);
-  const std::span weight_limbs(at_.weight_limbs, parts * limbs);
-  ladder_.step([&](Backend& backend) {
+  const LimbFormat format = fit_.whole.sums.weight;
+  const std::span counts(tables_.part_rows, parts);
+  const std::span weight_limbs(tables_.part_weight_limbs, parts * format.limbs);
+  const NearestSink count = [&](std::int64_t first, auto labels, auto /*distances*/) {
+    for_each_weight(rows_, first, std::ssize(labels), [&](std::int64_t row, double weight) {
+      const std::int64_t part = labels[row - first];
+      ++counts[part];
+      split_value(weight, format,
+                  [&](int limb, Limb piece) { weight_limbs[part * format.limbs + limb] += piece; });
+    });
+  };
+  fit_.ladder.step([&](Passes& passes) {
     std::ranges::fill(counts, 0);
     std::ranges::fill(weight_limbs, 0);
-    backend.label(coarse, false, [&](std::int64_t first, auto labels, auto /*distances*/) {
-      for_each_weight(rows_, first, std::ssize(labels), [&](std::int64_t row, double weight) {
-        const std::int64_t part = labels[row - first];
-        ++counts[part];
-        split_value(weight, at_.weight_format,
-                    [&](int limb, Limb piece) { weight_limbs[part * limbs + limb] += piece; });
-      });
-    });
+    passes.label(coarse, {.sink = count});
   });
-  at_.starts[0] = 0;
-  std::partial_sum(counts.begin(), counts.end(), at_.starts + 1);
+  tables_.part_starts[0] = 0;
+  std::partial_sum(counts.begin(), counts.end(), tables_.part_starts + 1);
 
-  call_.team.reduce(counts, Reduction::sum);
-  call_.team.reduce(weight_limbs, Reduction::sum);
+  fit_.call.team.reduce(counts, Reduction::sum);
+  fit_.call.team.reduce(weight_limbs, Reduction::sum);
   for (std::int64_t part = 0; part < parts; ++part) {
-    at_.weights[part] = std::min(rounded({&weight_limbs[part * limbs], 1, at_.weight_format}),
-                                 std::numeric_limits<double>::max());
+    tables_.part_weights[part] = std::min(rounded({&weight_limbs[part * format.limbs], 1, format}),
+                                          std::numeric_limits<double>::max());
   }
 }
 
 void Partition::sort(Centroids coarse) {
-  ladder_.step([&](Backend& backend) {
-    std::copy_n(at_.starts, coarse.count, at_.filled);
-    backend.label(coarse, false, [&](std::int64_t first, auto labels, auto /*distances*/) {
-      if (holds_values_) return store_values(first, labels);
-      for (const std::int32_t part : labels) {
-        const std::int64_t origin = stage_.origin_of(first++);
-        store_.store(at_.filled[part]++, 1, &origin);
-      }
-    });
+  const NearestSink file = [&](std::int64_t row, auto labels, auto /*distances*/) {
+    if (holds_values_) return store_values(row, labels);
+    for (const std::int32_t part : labels) {
+      store_.store(tables_.part_filled[part]++, 1, &row);
+      ++row;
+    }
+  };
+  fit_.ladder.step([&](Passes& passes) {
+    std::copy_n(tables_.part_starts, coarse.count, tables_.part_filled);
+    passes.label(coarse, {.sink = file});
   });
 }
 
 void Partition::store_values(std::int64_t first, std::span<const std::int32_t> labels) {
-  const std::int64_t window = PickedRows::window_rows(rows_);
+  const std::int64_t window = rows_.window_rows();
   const std::int64_t row_bytes = rows_.row_bytes();
   for (std::int64_t done = 0; done < std::ssize(labels); done += window) {
-    const RowBlock block =
-        rows_.read(first + done, std::min(window, std::ssize(labels) - done), stage_.scratch());
+    const RowBlock block = rows_.read(first + done, std::min(window, std::ssize(labels) - done),
+                                      fit_.selector.window());
     for (std::int64_t i = 0; i < block.count; ++i) {
-      const std::int64_t place = at_.filled[labels[done + i]]++;
+      const std::int64_t place = tables_.part_filled[labels[done + i]]++;
       store_.store(values_offset(rows_) + place * row_bytes, row_bytes,
                    static_cast<const std::byte*>(block.row(i, row_bytes)));
       if (block.weights != nullptr) store_.store(place, 1, block.weights + i);
     }
-    ladder_.poll(0);
+    fit_.ladder.poll(0);
   }
 }
 
-void Partition::use(std::int64_t part, const Use& use) {
-  const std::int64_t first = at_.starts[part];
-  const std::int64_t count = at_.starts[part + 1] - first;
-  const Team::Share share = call_.team.share(count);
-  if (holds_values_)
-    return stage_.use(std::make_unique<StoredRows>(store_, rows_, first, count), share, use);
-  Pick members{count, [this, first](std::int64_t index) {
-                 std::int64_t origin = 0;
-                 return *store_.load(first + index, 1, &origin);
-               }};
-  stage_.use(std::make_unique<PickedRows>(call_.rows, std::move(members), stage_.scratch()), share,
-             use);
+void Partition::select(std::int64_t part, const PassNeeds& needs) {
+  const std::int64_t first = tables_.part_starts[part];
+  const std::int64_t count = tables_.part_starts[part + 1] - first;
+  Team& team = fit_.call.team;
+  if (!holds_values_) return fit_.selector.select(listed(store_, first, count, team), needs);
+  fit_.selector.select(std::make_unique<StoredRows>(store_, rows_, first, count), team.share(count),
+                       needs);
 }
 
 }  // namespace tilemeans::detail

@@ -1,190 +1,154 @@
-// A centroid is the mean of the rows that it remembers. It forgets old ones, which were assigned
-// when the centroids were worse. In the first pass, and in a stream, new rows push old ones out. A
-// later pass fades the memory once and then counts all rows alike, because a centroid ends best at
-// the plain mean of its rows.
+// docs/algorithms.md gives the rule, and kernels/common/steps/minibatch.hpp its steps.
 
 #include "src/algorithms/minibatch/minibatch.hpp"
 
 #include <algorithm>
-#include <limits>
-#include <numeric>
+#include <cmath>
 
-#include "kernels/cpu/row_kernels.hpp"
 #include "src/base/nvtx_range.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-/// Makes a batch count in proportion to how late it came.
-constexpr double first_pass_displacement = 0.5;
+/// A seed is a row of its cluster, and is worth this much of one.
+constexpr double seed_weight = 0.5;
+/// In a stream, a batch counts in proportion to how late it came.
+constexpr double stream_displacement = 0.5;
 
-/// Later passes keep more, so that the centroids settle.
-double share_kept_for(int pass) { return std::clamp(pass / 32.0, 0.125, 0.5); }
-
-/// A cluster is starved below this share of the mean weight,
-constexpr double starving_share = 0.2;
-/// once that is this many rows: before, some go without by chance.
-constexpr double rows_to_judge = 4;
-/// What splitting a cluster is expected to take off its inertia.
-constexpr double split_gain = 0.1;
-/// A revived centroid starts this far along from its donor to the donor's latest rows.
-constexpr double split_step = 1.0 / 32;
+/// Large clusters can afford to forget more. Later passes keep more, so that the centroids settle.
+double share_kept(std::int64_t rows, const FitSchedule& schedule, int pass) {
+  const double cluster_rows = static_cast<double>(rows) / static_cast<double>(schedule.k);
+  const double fading = std::max(0.5, 0.6 * std::sqrt(cluster_rows) / (1 + square(pass) / 8));
+  return std::max(0.5, 1 - fading / static_cast<double>(schedule.batches));
+}
 
 /// Runs of rows are read faster than single ones, but a batch needs many runs to be a fair sample.
-std::int64_t run_length(const Recipe& recipe) {
-  const std::int64_t batch = recipe.training_rows / recipe.batches;
-  return std::clamp<std::int64_t>(batch / std::max<std::int64_t>(16 * recipe.k, 1024), 1, 256);
+std::int64_t run_length(std::int64_t rows, const FitSchedule& schedule) {
+  return std::clamp<std::int64_t>(
+      rows / schedule.batches / std::max<std::int64_t>(16 * schedule.k, 1024), 1, 256);
+}
+
+BatchMemory memory_of(const FitContext& fit) {
+  const StateArrays& state = fit.state;
+  const double scale = std::ldexp(1.0, std::ilogb(std::max(fit.spread.largest_value, 0x1p-1000)));
+  return {fit.space,        state.running,         state.recalls,         state.standings,
+          state.pass_terms, state.offsets,         fit.scratch.data_mean, scale,
+          1 / scale,        fit.spread.mean_weight};
 }
 
 }  // namespace
 
-void MiniBatch::take_next_batch(RunState& run, Iteration& pass) {
-  const Recipe& recipe = fit_.recipe;
-  fit_.stage.use(dealt_batch(recipe.training_rows, recipe.batches, run.batches, run_length(recipe),
-                             random_.child(run.iterations)),
-                 {.k = recipe.k, .one_pass = true});
-  const double worth = 1 / static_cast<double>(recipe.batches);
-  const double done = run.iterations + static_cast<double>(run.batches) * worth;
-  Forgetting forgetting;
-  if (run.iterations == 0) {
-    forgetting.displaced = first_pass_displacement;
-  } else if (run.batches == 0) {
-    forgetting.kept = share_kept_for(run.iterations);
+MiniBatch::MiniBatch(const FitContext& fit, FitState& state, RandomStream random)
+    : fit_(fit),
+      scratch_(fit.scratch),
+      run_(state.run),
+      memory_(memory_of(fit)),
+      totals_(fit, fit.schedule.k),
+      random_(random) {
+  fit.arrays.clear(scratch_.scalars);
+  if (state.has_batch_memory) return;
+  const bool is_seeded = !fit.options.initial_centroids && !fit.schedule.streams;
+  fit.arrays.clear(memory_.all_offsets, fit.schedule.k * fit.space.features);
+  fit.arrays.run(StartMemory{memory_, is_seeded ? seed_weight : 0});
+  state.has_batch_memory = true;
+  run_.batches = 0;
+}
+
+void MiniBatch::take_next_batch() {
+  const NvtxRange range("tilemeans mini-batch");
+  const std::int64_t batches = fit_.schedule.batches;
+  const double worth = 1 / static_cast<double>(batches);
+  const double seen = static_cast<double>(run_.batches) * worth;
+  if (!select_next_batch()) {
+    ++run_.batches;
+    return;
   }
-  run.explained += update(forgetting, done, worth, pass);
-  ++run.batches;
+  totals_.assign(memory_.centroids.view(), run_.iterations + seen, worth);
+
+  fit_.ladder.begin_change();
+  const std::int64_t rows = fit_.selector.training_rows().total();
+  fit_.arrays.run(
+      TakeBatch{memory_, totals_.sums(), share_kept(rows, fit_.schedule, run_.iterations), 0});
+  add_up_recalls();
+  // A split that comes late in a pass would not have paid by its end.
+  if (run_.iterations == 0 || 4 * run_.batches < batches) revive_starved(1 - seen - worth);
+  if (run_.batches + 1 < batches && !fit_.space.spherical)
+    fit_.arrays.run(PullCentroids{memory_, scratch_.total_recall});
+  fit_.ladder.end_change();
+  ++run_.batches;
 }
 
-void MiniBatch::end_pass(RunState& run, Iteration& pass) const {
-  pass.inertia = std::max(0.0, fit_.spread.total.scatter - run.explained);
+Iteration MiniBatch::end_pass() {
+  fit_.ladder.begin_change();
+  fit_.arrays.run(ClosePass{memory_});
+  const auto [pass, explained] = report_pass();
+  fit_.ladder.end_change();
+
   const double tol = fit_.options.tol;
-  run.converged = tol > 0 && run.iterations > 0 &&
-                  run.explained - run.last_explained <= 100 * tol * pass.inertia;
-  run.last_explained = std::exchange(run.explained, 0);
-  run.batches = 0;
-}
-
-Iteration MiniBatch::take_stream_batch() {
-  fit_.stage.use_for_training();
-  fit_.ladder.forget_centroids();
-  Iteration pass;
-  const double explained = update({.displaced = first_pass_displacement}, 0, 1, pass);
-  pass.inertia = std::max(0.0, fit_.spread.total.scatter - explained);
+  run_.converged =
+      tol > 0 && run_.iterations > 0 && explained - run_.last_explained <= 100 * tol * pass.inertia;
+  run_.last_explained = explained;
+  run_.batches = 0;
   return pass;
 }
 
-/// Returns the batch's scatter about the data's mean, less its inertia.
-double MiniBatch::update(Forgetting forgetting, double done, double worth, Iteration& pass) {
+Iteration MiniBatch::take_stream_batch() {
   const NvtxRange range("tilemeans mini-batch");
-  const std::int64_t k = centroids_.count;
-  ClusterTotals totals(at_.sums, k);
-  const AssignmentCounts counts =
-      totals.assign(fit_.call, fit_.ladder, centroids_, done, fit_.options.max_iter, worth);
-  for_each_cluster(fit_.call.pool, centroids_,
-                   [&](std::int64_t cluster) { move(totals, cluster, forgetting); });
-  revive_starved(totals);
+  fit_.selector.select_for_training();
+  fit_.ladder.forget_centroids();
+  totals_.assign(memory_.centroids.view(), 0, 1);
+  rows_counted_ = fit_.ladder.rows().total();
 
-  const double pairs = static_cast<double>(fit_.ladder.rows().total()) * static_cast<double>(k);
-  pass.rows_changed += fit_.ladder.rows().total();
-  pass.skipped_share += worth * std::max(0.0, 1 - counts.pairs_scored / pairs);
-  pass.shift += std::accumulate(at_.shifts, at_.shifts + k, 0.0);
-  pass.empty_clusters = std::ranges::count(moving_.weights, 0);
-  return std::accumulate(at_.explained, at_.explained + k, 0.0);
+  fit_.ladder.begin_change();
+  fit_.arrays.run(TakeBatch{memory_, totals_.sums(), 1, stream_displacement});
+  add_up_recalls();
+  revive_starved(1);
+  const Iteration pass = report_pass().pass;
+  fit_.ladder.end_change();
+  return pass;
 }
 
-void MiniBatch::move(const ClusterTotals& totals, std::int64_t cluster, Forgetting forgetting) {
-  at_.shifts[cluster] = at_.explained[cluster] = at_.gains[cluster] = 0;
-  double& weight = moving_.weights[cluster];
-  weight *= forgetting.kept;
-  if (totals.is_empty(cluster)) return;
-  const double mass = totals.mass(cluster);
-  weight = std::min(std::max(0.0, weight - forgetting.displaced * mass) + mass,
-                    std::numeric_limits<double>::max());
-  const double rate = mass / weight;
-
-  double* const centroid = moving_[cluster];
-  const LimbView total = totals.weight(cluster);
-  const auto mean = [&](std::int64_t f) {
-    return rounded_quotient(totals.sum(cluster, f), total, space_.type);
-  };
-  // A mean of unit rows lies inside the sphere, and the centroid stands for such a mean.
-  double length = 0;
-  for (std::int64_t f = 0; space_.spherical && f < space_.features; ++f)
-    length += centroid[f] * mean(f);
-  if (!(length > 0)) length = 1;
-
-  const std::span<const double> centre = fit_.spread.total.mean;
-  double latest_mean = 0;
-  double shift = 0;
-  double explained = 0;
-  double offset = 0;
-  space_.move(
-      centroid,
-      [&](std::int64_t f) {
-        latest_mean = mean(f);
-        return rate == 1 ? latest_mean
-                         : length * centroid[f] + rate * (latest_mean - length * centroid[f]);
-      },
-      [&](std::int64_t f, double before, double after) {
-        shift += square(after - before);
-        offset += square(latest_mean - before);
-        if (!centre.empty()) explained += square(latest_mean - centre[f]);
-      });
-  at_.shifts[cluster] = shift;
-  at_.explained[cluster] = mass * (explained - offset);
-  at_.gains[cluster] = mass * offset;
+bool MiniBatch::select_next_batch() {
+  const FitSchedule& schedule = fit_.schedule;
+  const Rows& rows = fit_.selector.training_rows();
+  const std::int64_t run = run_length(rows.total(), schedule);
+  const Pick batch =
+      dealt_batch(rows, schedule.batches, run_.batches, run, random_.child(run_.iterations));
+  if (batch.total == 0) return false;
+  fit_.selector.select(
+      batch, {.k = schedule.k, .batch_rows = run * ceil_div(rows.total(), schedule.batches * run)});
+  rows_counted_ += batch.total;
+  return true;
 }
 
-/// What the inertia would rise by, at most, if the cluster's rows went to a near centroid.
-double MiniBatch::removal_cost(std::int64_t cluster) const {
-  if (moving_.weights[cluster] == 0) return 0;
-  const auto distance = row_kernels(DataType::float64).distance;
-  const std::int64_t tried = std::min<std::int64_t>(centroids_.count, 256);
-  double nearest = HUGE_VAL;
-  for (std::int64_t i = 0; i < tried; ++i) {
-    if (const std::int64_t other = i * centroids_.count / tried; other != cluster) {
-      nearest =
-          std::min(nearest, distance(centroids_[cluster], centroids_[other], space_.features));
-    }
-  }
-  return moving_.weights[cluster] * nearest;
+void MiniBatch::add_up_recalls() const {
+  add_up(fit_.arrays, memory_.recalls, memory_.centroids.count, scratch_.partial_recalls,
+         scratch_.total_recall);
 }
 
-// A starved centroid goes to share the rows of a cluster that has much inertia. How far a batch's
-// mean lies from a centroid tells the variance of its rows, at no cost.
-void MiniBatch::revive_starved(const ClusterTotals& totals) {
-  const std::int64_t k = centroids_.count;
-  const std::span<double> weights = moving_.weights;
-  double usual = 0;
-  double batch = 0;
-  for (std::int64_t c = 0; c < k; ++c) {
-    usual += weights[c] / static_cast<double>(k);
-    batch += totals.mass(c);
-  }
-  const double row_weight = batch / static_cast<double>(fit_.ladder.rows().total());
-  if (!(usual >= rows_to_judge * row_weight)) return;
-  const double starving = usual * starving_share;
-  if (std::ranges::min(weights) >= starving) return;
+void MiniBatch::revive_starved(double unseen) const {
+  Arrays& arrays = fit_.arrays;
+  arrays.run(KeyForRevival{memory_, scratch_.total_recall, scratch_.ranking});
+  arrays.sort(std::span(scratch_.ranking, memory_.centroids.count));
+  arrays.run(JudgeRevivals{memory_, scratch_.ranking, unseen, scratch_.verdicts});
+  arrays.run(Revive{memory_, scratch_.ranking, scratch_.verdicts});
+}
 
-  std::int64_t donors = 0;
-  for (std::int64_t c = 0; c < k; ++c) {
-    const double inertia = weights[c] * at_.gains[c] / row_weight;
-    if (weights[c] >= usual && weights[c] > totals.mass(c) && inertia > 0)
-      at_.ranking[donors++] = {-inertia, c};
-  }
-  std::sort(at_.ranking, at_.ranking + donors);
-
-  const KeyedRow* donor = at_.ranking;
-  for (std::int64_t c = 0; c < k && donor < at_.ranking + donors; ++c) {
-    if (weights[c] >= starving || !(removal_cost(c) < -donor->key * split_gain)) continue;
-    const std::int64_t from = donor++->row;
-    at_.shifts[c] += canonical_distance(centroids_[c], centroids_[from], space_.features);
-    space_.move(moving_[c], [&](std::int64_t f) {
-      const double mean = rounded_quotient(totals.sum(from, f), totals.weight(from), space_.type);
-      return centroids_[from][f] + (mean - centroids_[from][f]) * split_step;
-    });
-    weights[c] = weights[from] /= 2;
-  }
+MiniBatch::PassReport MiniBatch::report_pass() {
+  Arrays& arrays = fit_.arrays;
+  const std::int64_t k = memory_.centroids.count;
+  add_up(arrays, memory_.terms, k, scratch_.partial_terms, &scratch_.scalars->moved);
+  arrays.run(CountWeightless{memory_.centroids, &scratch_.scalars->empty_clusters});
+  const Scalars scalars = read_scalars(fit_);
+  arrays.clear(memory_.terms, k);
+  arrays.clear(scratch_.scalars);
+  const double inertia = fit_.spread.scatter - scalars.moved.explained;
+  return {{.inertia = fit_.spread.derives_inertia ? std::max(0.0, inertia) : 0,
+           .shift = scalars.moved.shift,
+           .rows_changed = fit_.selector.training_rows().total(),
+           .empty_clusters = static_cast<std::int64_t>(scalars.empty_clusters),
+           .skipped_share = skipped_share(scalars.counts, std::exchange(rows_counted_, 0), k)},
+          scalars.moved.explained};
 }
 
 }  // namespace tilemeans::detail

@@ -2,48 +2,45 @@
 
 #include <cstdint>
 
-#include "src/algorithms/fit_context.hpp"
+#include "src/algorithms/shared_steps.hpp"
 
 namespace tilemeans::detail {
 
-/// Moves each centroid, batch by batch, to a moving average of the rows that it was nearest to.
+/// Moves the fit's running centroids, batch by batch, to fading means of the rows that they were
+/// nearest to. Only the end of a pass waits for the back end.
 class MiniBatch {
  public:
-  MiniBatch(const FitContext& fit, MovingCentroids centroids, RandomStream random)
-      : fit_(fit),
-        at_(fit.buffers.update),
-        space_(fit.call.rows),
-        moving_(centroids),
-        centroids_(centroids.view()),
-        random_(random) {}
+  /// Starts a memory of batches, unless the state has one.
+  MiniBatch(const FitContext& fit, FitState& state, RandomStream random);
 
-  /// Takes the next batch of the running pass, and adds to what `pass` says of that. If it throws,
-  /// nothing has changed.
-  void take_next_batch(RunState& run, Iteration& pass);
+  void take_next_batch();
 
-  /// Ends a pass once `run.batches` is that of the recipe.
-  void end_pass(RunState& run, Iteration& pass) const;
+  // The caller of these two must count the iteration in the state before anything can throw.
 
+  /// Once the state has counted all the batches of a pass.
+  Iteration end_pass();
   /// Takes all training rows as one batch of a stream.
   Iteration take_stream_batch();
 
  private:
-  struct Forgetting {
-    double kept = 1;       ///< Of the weight that a centroid remembers, before the batch.
-    double displaced = 0;  ///< From that, for each unit of weight in the batch.
+  struct PassReport {
+    Iteration pass;
+    double explained;  ///< The data's scatter less the inertia.
   };
 
-  double update(Forgetting forgetting, double done, double worth, Iteration& pass);
-  void move(const ClusterTotals& totals, std::int64_t cluster, Forgetting forgetting);
-  void revive_starved(const ClusterTotals& totals);
-  double removal_cost(std::int64_t cluster) const;
+  /// False if it has no rows.
+  bool select_next_batch();
+  void add_up_recalls() const;
+  void revive_starved(double unseen) const;
+  PassReport report_pass();
 
   const FitContext& fit_;
-  const UpdateBuffers& at_;
-  Space space_;
-  MovingCentroids moving_;
-  Centroids centroids_;
+  const ScratchArrays& scratch_;
+  RunState& run_;
+  BatchMemory memory_;
+  ClusterTotals totals_;
   RandomStream random_;
+  std::int64_t rows_counted_ = 0;  ///< In the scalars.
 };
 
 }  // namespace tilemeans::detail

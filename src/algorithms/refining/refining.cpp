@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/row_kernels.hpp"
-#include "src/algorithms/placing.hpp"
+#include "src/algorithms/shared_steps.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-using Fate = RefiningBuffers::Fate;
+using Fate = HostTables::Fate;
 
 /// A smaller share of the inertia is kept, but does not prolong the search.
 constexpr double least_gain = 1e-4;
 /// After this many failures the obvious moves have been tried, and chance gets a say.
 constexpr int careful_trials = 8;
+/// A single seed is looked for with more care than seeding takes.
+constexpr std::int64_t careful_candidates = 32;
+/// Up to this many centroids are compared pair by pair, and more through the screens.
+constexpr std::int64_t neighbour_run = 512;
 
 /// Centroids as rows of the type that they are exact in.
 class CentroidRows final : public RowSource {
@@ -40,13 +43,7 @@ double share_of(double weight, double other) { return weight > 0 ? 1 / (1 + othe
 
 }  // namespace
 
-RefiningBuffers::RefiningBuffers(Arena& arena, std::int64_t k)
-    : neighbours(arena.take<std::int32_t>(k)),
-      distances(arena.take<double>(k)),
-      by_cost(arena.take<KeyedRow>(k)),
-      fates(arena.take<Fate>(k)) {}
-
-std::int64_t Refiner::first_moves() const { return ceil_div<std::int64_t>(recipe_.k, 16); }
+std::int64_t Refiner::first_moves() const { return ceil_div<std::int64_t>(fit_.schedule.k, 16); }
 
 void Refiner::end_trial(RefineState& refine, double gain) {
   if (gain >= least_gain) {
@@ -60,7 +57,7 @@ void Refiner::end_trial(RefineState& refine, double gain) {
 
 // With few rows trials cost little, and optima differ by single rows that only chance finds.
 bool Refiner::is_last_trial(const RefineState& refine) const {
-  const std::int64_t rows = recipe_.training_rows;
+  const std::int64_t rows = fit_.schedule.training_rows;
   return refine.failures >=
          std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, 2000);
 }
@@ -71,118 +68,110 @@ bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, doub
 
 SeedingMethod Refiner::seeding(const RefineState& refine) const {
   const bool by_chance = refine.failures >= careful_trials && refine.failures % 2 == 1;
-  return {.k = recipe_.k,
-          .candidates = by_chance ? 1
+  return {.candidates = by_chance ? 1
                                   : std::max({careful_candidates, 8 * refine.moves,
-                                              std::min<std::int64_t>(recipe_.k, 512)})};
+                                              std::min<std::int64_t>(fit_.schedule.k, 512)})};
 }
 
 void Refiner::start_trial(FitState& state, RandomStream random) {
-  const std::int64_t k = recipe_.k;
-  const Space space(call_.rows);
-  const Centroids best{state.best_centroids.data(), k, space.features};
-  const std::span<const double> weights = state.best_weights;
-  if (ranked_restart_ != state.best_restart) rank_by_cost(best, weights);
+  if (ranked_restart_ != state.best_restart) rank_by_cost(state);
   ranked_restart_ = state.best_restart;
 
-  std::ranges::copy(state.best_centroids, state.centroids.begin());
   const std::int64_t failures = state.refine.failures;
-  const bool by_chance = failures >= careful_trials;
-  if (by_chance && random.below(2, 2) == 0) return nudge(state, random.child(3));
+  if (failures < careful_trials) {
+    // Neighbours often rank side by side, and taking away either is the same move.
+    merge_neighbours(state, 2 * failures, state.refine.moves);
+  } else if (random.below(2, 2) == 0) {
+    nudge(state, random.child(3));
+  } else {
+    merge_neighbours(state, random.below(fit_.schedule.k, 0), 1 + random.below(3, 1));
+  }
+}
 
-  // Neighbours often rank side by side, and taking away either is the same move.
-  const std::int64_t start = by_chance ? random.below(k, 0) : 2 * failures;
-  const std::int64_t moves = by_chance ? 1 + random.below(3, 1) : state.refine.moves;
-  std::fill_n(at_.fates, k, Fate::stays);
-  for (std::int64_t i = 0, left = moves; i < k && left > 0; ++i) {
-    const std::int64_t c = at_.by_cost[(start + i) % k].row;
-    const std::int64_t near = at_.neighbours[c];
-    if (at_.fates[c] != Fate::stays || at_.fates[near] != Fate::stays) continue;
-    at_.fates[c] = Fate::leaves;
-    at_.fates[near] = Fate::absorbs;
-    const double share = share_of(weights[c], weights[near]);
-    space.move(&state.centroids[near * space.features], [&](std::int64_t f) {
-      return best[near][f] + share * (best[c][f] - best[near][f]);
-    });
-    --left;
+void Refiner::merge_neighbours(FitState& state, std::int64_t first_rank, std::int64_t moves) const {
+  const auto k = static_cast<std::int32_t>(fit_.schedule.k);
+  const std::span<const double> weights = state.best_weights;
+  Slide* const slides = tables_.slides;
+  std::fill_n(tables_.fates, k, Fate::stays);
+  for (std::int32_t c = 0; c < k; ++c) slides[c] = {.to = c, .from = c};
+  for (std::int64_t i = 0; i < k && moves > 0; ++i) {
+    const std::int64_t c = tables_.ranking[(first_rank + i) % k].index;
+    const std::int64_t near = tables_.nearest[c].index;
+    if (tables_.fates[c] != Fate::stays || tables_.fates[near] != Fate::stays) continue;
+    tables_.fates[c] = Fate::leaves;
+    tables_.fates[near] = Fate::absorbs;
+    slides[near].toward = static_cast<std::int32_t>(c);
+    slides[near].share = share_of(weights[c], weights[near]);
+    --moves;
   }
 
-  std::int64_t kept = 0;
-  for (std::int64_t c = 0; c < k; ++c) {
-    if (at_.fates[c] == Fate::leaves) continue;
-    if (kept < c) {
-      std::copy_n(&state.centroids[c * space.features], space.features,
-                  &state.centroids[kept * space.features]);
-    }
+  std::int32_t kept = 0;
+  for (std::int32_t c = 0; c < k; ++c) {
+    if (tables_.fates[c] == Fate::leaves) continue;
+    slides[kept] = slides[c];
+    slides[kept].to = kept;
     ++kept;
   }
+  const double* const best = fit_.state.best.values;
+  slide_centroids(fit_, std::span(slides, kept), best, best, fit_.state.running.values);
   state.run.seeds = kept;
 }
 
 /// Slides a centroid along the line to another, which hands a few rows over a border.
 void Refiner::nudge(FitState& state, RandomStream random) const {
-  const Space space(call_.rows);
-  const Centroids best{state.best_centroids.data(), recipe_.k, space.features};
-  const std::int64_t c = random.below(best.count, 0);
-  const std::int64_t other = (c + 1 + random.below(best.count - 1, 1)) % best.count;
-  const double apart = canonical_distance(best[c], best[other], best.features);
-  const double step =
-      apart > 0 ? (random.uniform(2) - 0.5) * std::sqrt(at_.distances[c] / apart) : 0;
-  space.move(&state.centroids[c * space.features],
-             [&](std::int64_t f) { return best[c][f] + step * (best[other][f] - best[c][f]); });
+  const Centroids best = fit_.state.best.view();
+  const Centroids on_host{state.best_centroids.data(), best.count, best.features};
+  const auto c = static_cast<std::int32_t>(random.below(best.count, 0));
+  const auto other =
+      static_cast<std::int32_t>((c + 1 + random.below(best.count - 1, 1)) % best.count);
+  const double apart = canonical_distance(on_host[c], on_host[other], best.features);
+  const Slide slide{
+      c, c, other,
+      apart > 0 ? (random.uniform(2) - 0.5) * std::sqrt(tables_.nearest[c].key / apart) : 0};
+  fit_.arrays.copy(fit_.state.running.values, best.values, best.count * best.features);
+  slide_centroids(fit_, {&slide, 1}, best.values, best.values, fit_.state.running.values);
   state.run.seeds = best.count;
 }
 
 // Merging a cluster with its nearest neighbour raises the inertia by Ward's cost.
-void Refiner::rank_by_cost(Centroids centroids, std::span<const double> weights) {
-  std::fill_n(at_.distances, centroids.count, HUGE_VAL);
-  std::fill_n(at_.neighbours, centroids.count, 0);
-  find_neighbours(centroids, 0, centroids.count);
-  for (std::int64_t c = 0; c < centroids.count; ++c) {
-    const double other = weights[at_.neighbours[c]];
-    at_.by_cost[c] = {share_of(weights[c], other) * other * at_.distances[c], c};
+void Refiner::rank_by_cost(const FitState& state) {
+  const Centroids best = fit_.state.best.view();
+  fit_.ladder.catch_up();  // The trials of this best model read it on the host.
+  fit_.arrays.run(FindNeighbours{best, neighbour_run, fit_.scratch.ranking});
+  fit_.arrays.read(std::span(tables_.nearest, best.count), fit_.scratch.ranking);
+  find_far_neighbours({state.best_centroids.data(), best.count, best.features}, 0, best.count);
+  for (std::int64_t c = 0; c < best.count; ++c) {
+    const double other = state.best_weights[tables_.nearest[c].index];
+    tables_.ranking[c] = {share_of(state.best_weights[c], other) * other * tables_.nearest[c].key,
+                          c};
   }
-  std::sort(at_.by_cost, at_.by_cost + centroids.count);
+  std::sort(tables_.ranking, tables_.ranking + best.count);
 }
 
-void Refiner::note(std::int64_t centroid, std::int64_t other, double distance) const {
-  const auto index = static_cast<std::int32_t>(other);
-  if (!is_nearer(distance, index, at_.distances[centroid], at_.neighbours[centroid])) return;
-  at_.distances[centroid] = distance;
-  at_.neighbours[centroid] = index;
+// A pass would find each centroid nearest to itself, so it labels one half of the runs by the
+// other.
+void Refiner::find_far_neighbours(Centroids on_host, std::int64_t first, std::int64_t count) {
+  if (count <= neighbour_run) return;
+  const std::int64_t half = ceil_div(count, neighbour_run) / 2 * neighbour_run;
+  find_across(on_host, first, half, first + half, count - half);
+  find_across(on_host, first + half, count - half, first, half);
+  find_far_neighbours(on_host, first, half);
+  find_far_neighbours(on_host, first + half, count - half);
 }
 
-// A back end would find each centroid nearest to itself, so it labels one half by the other.
-void Refiner::find_neighbours(Centroids all, std::int64_t first, std::int64_t count) {
-  if (count > 512) {
-    const std::int64_t half = count / 2;
-    find_across(all, first, half, first + half, count - half);
-    find_across(all, first + half, count - half, first, half);
-    find_neighbours(all, first, half);
-    find_neighbours(all, first + half, count - half);
-    return;
-  }
-  const auto distance = row_kernels(DataType::float64).distance;
-  for (std::int64_t a = first; a < first + count; ++a) {
-    for (std::int64_t b = first; b < a; ++b) {
-      const double squared = distance(all[a], all[b], all.features);
-      note(a, b, squared);
-      note(b, a, squared);
-    }
-    call_.tick(0);
-  }
-}
-
-void Refiner::find_across(Centroids all, std::int64_t first, std::int64_t count,
+void Refiner::find_across(Centroids on_host, std::int64_t first, std::int64_t count,
                           std::int64_t first_other, std::int64_t others) {
-  stage_.use(std::make_unique<CentroidRows>(all.slice(first, count), call_.rows.type()), {0, count},
-             {.task = Task::label, .k = others});
-  ladder_.step([&](Backend& backend) {
-    backend.label(all.slice(first_other, others), true,
-                  [&](std::int64_t row, auto labels, auto distances) {
-                    for (std::int64_t i = 0; i < std::ssize(labels); ++i)
-                      note(first + row + i, first_other + labels[i], distances[i]);
-                  });
+  fit_.selector.select(std::make_unique<CentroidRows>(on_host.slice(first, count), fit_.space.type),
+                       {0, count}, {.task = Task::label, .k = others});
+  const NearestSink note = [&](std::int64_t row, auto labels, auto distances) {
+    for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
+      Ranked& nearest = tables_.nearest[first + row + i];
+      nearest = std::min(nearest, {distances[i], first_other + labels[i]});
+    }
+  };
+  fit_.ladder.step([&](Passes& passes) {
+    passes.label(fit_.state.best.view().slice(first_other, others),
+                 {.sink = note, .sink_takes_distances = true});
   });
 }
 

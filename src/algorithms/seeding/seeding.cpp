@@ -1,24 +1,30 @@
 // Greedy k-means++ draws a few candidates in proportion to weight x squared distance, and keeps the
-// one that lowers the inertia most. The batched form does that for many seeds in the same two
-// passes, and passes over a candidate that would share its rows with a better one.
+// one that lowers the inertia most. The batched form does that for many seeds in one round, passes
+// over a candidate that would share its rows with a better one, and lets a sample of the rows, the
+// *jury*, tell the gains.
 
 #include "src/algorithms/seeding/seeding.hpp"
 
 #include <algorithm>
 #include <numbers>
-#include <numeric>
-#include <optional>
 
-#include "kernels/cpu/row_kernels.hpp"
-#include "src/algorithms/labelling.hpp"
-#include "src/algorithms/summing.hpp"
+#include "src/algorithms/shared_steps.hpp"
+#include "src/backend/smallest_keys.hpp"
 #include "src/base/nvtx_range.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
+/// A draw of this many rows tells the rows' total mass well enough to size a jury.
+constexpr std::int64_t telling_draw = 64;
+constexpr std::int64_t smallest_jury = 4096;
+constexpr std::int64_t jurors_per_seed = 64;
+/// The distances that all juries compute, in passes over the rows with k centroids.
+constexpr double jury_passes = 2;
+constexpr std::int64_t most_seeds_per_round = 512;
+
 /// 2 + floor(ln k), as in scikit-learn.
-std::int64_t trials_per_seed(std::int64_t k) {
+std::int64_t greedy_trials(std::int64_t k) {
   std::int64_t trials = 2;
   for (double power = std::numbers::e; power <= static_cast<double>(k); ++trials) {
     power *= std::numbers::e;
@@ -26,171 +32,109 @@ std::int64_t trials_per_seed(std::int64_t k) {
   return trials;
 }
 
-/// Seeds of one batch do not see each other, so it stays small beside those already there.
-std::int64_t batch_size(Init init, std::int64_t seeds) {
-  return init == Init::automatic ? std::clamp<std::int64_t>(seeds / 4, 1, 512) : 1;
+struct RoundSize {
+  std::int64_t seeds;
+  std::int64_t candidates;
+  std::int64_t jurors;
+};
+
+// Seeds of one round do not see each other, so they stay few beside those already there. A late
+// seed serves few rows, so it takes a larger jury to tell its gain.
+RoundSize round_size(SeedingMethod method, std::int64_t k, std::int64_t rows, std::int64_t seeds) {
+  const std::int64_t trials = greedy_trials(k);
+  if (method.init != Init::automatic) return {1, trials, rows};
+  const std::int64_t wanted =
+      std::min(std::clamp<std::int64_t>(seeds / 4, 1, most_seeds_per_round), k - seeds);
+  if (method.candidates > 0) return {wanted, method.candidates, rows};
+  const double share =
+      2 * jury_passes * static_cast<double>(seeds) / static_cast<double>(k * trials);
+  const auto affordable = static_cast<std::int64_t>(share * static_cast<double>(rows));
+  return {wanted, wanted * trials,
+          std::max(smallest_jury, std::min(affordable, jurors_per_seed * seeds))};
 }
 
 }  // namespace
 
 std::int64_t seeding_candidates(Init init, std::int64_t k, std::int64_t rows) {
   if (init == Init::random || k == 1) return 0;
-  const std::int64_t usual = batch_size(init, k * 4 / 5 + 1) * trials_per_seed(k);
-  return std::min(rows, std::max(usual, careful_candidates));
+  const std::int64_t fullest = std::min(k * 4 / 5, 4 * most_seeds_per_round);
+  return std::min(rows, std::max(round_size({init}, k, rows, fullest).candidates, telling_draw));
 }
 
-SeedingBuffers::SeedingBuffers(Arena& arena, const Job& job)
-    : drawn(arena.take<KeyedRow>(std::max(job.k, job.candidates))),
-      row_scratch(arena.take<std::byte>(job.scratch_bytes_per_row)),
-      candidates(arena.take<double>(job.candidates, job.features)),
-      candidate_distances(arena.take<double>(job.candidates)),
-      gains(arena.take<std::uint64_t>(job.candidates)),
-      ranking(arena.take<std::int32_t>(job.candidates)) {}
+Seeder::Seeder(const FitContext& fit, MovingCentroids seeds, SeedingMethod method,
+               RandomStream random)
+    : fit_(fit), scratch_(fit.scratch), seeds_(seeds), method_(method), random_(random) {
+  fit.ladder.forget_seeds();
+}
 
-void Seeder::run_round(std::span<double> seeds, RunState& run) {
+void Seeder::run_round(RunState& run) const {
   const NvtxRange range("tilemeans seeding");
-  const std::int64_t k = method_.k;
-  const std::int64_t features = call_.rows.features();
   const RandomStream random = random_.child(run.seeding_rounds);
-  double* const out = seeds.data() + run.seeds * features;
+  const std::int64_t k = seeds_.count;
   std::int64_t added = 0;
   if (run.seeds == 0) {
-    const Draw draw = draw_rows(method_.init == Init::random ? k : 1, {}, random);
-    fetch_rows(call_, ladder_.rows(), draw.rows, buffers_.row_scratch, out);
-    added = std::ssize(draw.rows);
+    added = add_drawn_rows(method_.init == Init::random ? k : 1, random);
   } else if (method_.init != Init::random) {
-    added = add_best_candidates({seeds.data(), run.seeds, features}, out, random);
+    added = add_best_candidates(seeds_.view().slice(0, run.seeds), random);
   }
 
   // With no row left to draw, the rest repeat the first seed, and lose every tie to it.
   if (added == 0) {
     added = k - run.seeds;
-    for (std::int64_t i = 0; i < added; ++i)
-      std::copy_n(seeds.data(), features, out + i * features);
+    fit_.arrays.run(RepeatSeed{seeds_.values, seeds_.slice(run.seeds, added)});
   }
   run.seeds += added;
   ++run.seeding_rounds;
-  if (run.seeds == k) ladder_.drop_seed_distances();
+  if (run.seeds == k) fit_.ladder.forget_seeds();
 }
 
-std::int64_t Seeder::most_candidates() const {
-  return seeding_candidates(method_.init, method_.k, ladder_.rows().total());
-}
-
-const RowStore& Seeder::distances_to(Centroids seeds, Backend& backend) {
-  SeedDistances& known = ladder_.seed_distances();
-  RowStore& distances = known.store.value();
-  // After a resume all seeds are new, and no step may take more than a round's candidates.
-  while (known.seeds_counted < seeds.count) {
-    const std::int64_t size = std::min(most_candidates(), seeds.count - known.seeds_counted);
-    backend.lower_distances(seeds.slice(known.seeds_counted, size), distances);
-    known.seeds_counted += size;
-  }
-  return distances;
-}
-
-// Each row waits an exponential time at the rate of its mass, and the first to finish are drawn:
-// that is sampling in proportion to mass without replacement, and needs no running sum.
-Seeder::Draw Seeder::draw_rows(std::int64_t count, Centroids seeds, RandomStream random) {
-  std::optional<SmallestKeys> soonest;
-  double largest_mass = 0;
-  ladder_.step([&](Backend& backend) {
-    call_.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
-                     static_cast<double>(method_.k), 0);
-    largest_mass =
-        offer_own_rows(soonest.emplace(std::span(buffers_.drawn, count)),
-                       seeds.count > 0 ? &distances_to(seeds, backend) : nullptr, random);
+std::span<const Ranked> Seeder::draw(std::int64_t count, Centroids seeds,
+                                     RandomStream random) const {
+  const std::span drawn(scratch_.ranked_rows, count);
+  fit_.ladder.step([&](Passes& passes) {
+    fit_.call.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
+                         static_cast<double>(seeds_.count), 0);
+    passes.draw_rows(seeds, random, drawn);
   });
-  const std::span<KeyedRow> drawn = soonest.value().sorted(call_.team);
-  std::ranges::sort(drawn, {}, &KeyedRow::row);
-  return {drawn, call_.team.maximum(largest_mass)};
+  merge_rankings(fit_.call.team, drawn);
+  return drawn;
 }
 
-/// Returns the largest mass.
-double Seeder::offer_own_rows(SmallestKeys& soonest, const RowStore* distances,
-                              RandomStream random) {
-  constexpr std::int64_t chunk = 2048;
-  const Rows& rows = ladder_.rows();
-  std::mutex mutex;
-  double largest_mass = 0;
-  const int workers = rows.count() < 8 * chunk ? 1 : call_.pool.threads();
-  call_.pool.run(ceil_div(rows.count(), chunk), workers, [&](std::int64_t index, int) {
-    const std::int64_t first = index * chunk;
-    const std::int64_t size = std::min(chunk, rows.count() - first);
-    std::array<double, chunk> scratch;
-    const double* squared =
-        distances != nullptr ? distances->load(first, size, scratch.data()) : nullptr;
-    double largest = 0;
-    for_each_weight(rows, first, size, [&](std::int64_t row, double weight) {
-      const double mass = squared != nullptr ? squared[row - first] * weight : weight;
-      largest = std::max(largest, mass);
-      const double u = random.uniform(rows.first() + row);
-      // The exponential is at least u, so most rows need no logarithm.
-      if (mass > 0 && u <= 2 * soonest.limit() * mass)
-        soonest.offer({exponential_from_uniform(u) / mass, rows.first() + row});
-    });
-    ladder_.poll(0);
-    const std::scoped_lock lock(mutex);
-    largest_mass = std::max(largest_mass, largest);
+std::int64_t Seeder::add_drawn_rows(std::int64_t count, RandomStream random) const {
+  const std::span<const Ranked> drawn = draw(count, {}, random);
+  gather_rows(fit_, drawn, seeds_.values);
+  fit_.arrays.run(CountDrawn{drawn.data(), count, &scratch_.scalars->seeds_added});
+  return fit_.arrays.read(&scratch_.scalars->seeds_added);
+}
+
+std::int64_t Seeder::add_best_candidates(Centroids seeds, RandomStream random) const {
+  Arrays& arrays = fit_.arrays;
+  const std::int64_t rows = fit_.ladder.rows().total();
+  const RoundSize size = round_size(method_, seeds_.count, rows, seeds.count);
+  const Centroids candidates{
+      scratch_.gathered, std::min(size.candidates, fit_.ladder.job().candidates), seeds.features};
+  const std::int64_t better_half = ceil_div<std::int64_t>(candidates.count, 2);
+
+  const std::span<const Ranked> drawn =
+      draw(std::max(candidates.count, size.jurors < rows ? telling_draw : 0), seeds, random);
+  gather_rows(fit_, drawn.first(candidates.count), scratch_.gathered);
+  arrays.run(SeatJury{drawn.data(), std::ssize(drawn), random, size.jurors, rows, scratch_.jury});
+  weigh(candidates, seeds);
+  arrays.run(KeyByGain{drawn.data(), scratch_.gains, candidates.count, scratch_.ranking});
+  arrays.sort(std::span(scratch_.ranking, candidates.count));
+  arrays.run(FindOverlaps{scratch_.ranking, better_half, candidates, scratch_.verdicts});
+  arrays.run(AppendSeeds{scratch_.ranking, scratch_.verdicts, better_half, size.seeds, candidates,
+                         seeds_[seeds.count], &scratch_.scalars->seeds_added});
+  return arrays.read(&scratch_.scalars->seeds_added);
+}
+
+void Seeder::weigh(Centroids candidates, Centroids seeds) const {
+  fit_.ladder.step([&](Passes& passes) {
+    fit_.call.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
+                         static_cast<double>(seeds_.count), 1);
+    passes.sum_gains(seeds, candidates, scratch_.jury, scratch_.gains);
   });
-  return largest_mass;
-}
-
-/// Finds each candidate's gain, and its distance from the seeds.
-void Seeder::weigh(const Draw& draw, Centroids candidates, Centroids seeds) {
-  const Rows& rows = ladder_.rows();
-  const std::span gains(buffers_.gains, draw.rows.size());
-  const std::span from_seeds(buffers_.candidate_distances, draw.rows.size());
-  const double unit =
-      std::min(0x1p62 / static_cast<double>(rows.total()) / draw.largest_mass, 0x1p1000);
-  ladder_.step([&](Backend& backend) {
-    const RowStore& distances = distances_to(seeds, backend);
-    for (std::size_t c = 0; c < draw.rows.size(); ++c) {
-      const std::int64_t row = draw.rows[c].row - rows.first();
-      from_seeds[c] = row >= 0 && row < rows.count() ? *distances.load(row, 1, &from_seeds[c]) : 0;
-    }
-    call_.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
-                     static_cast<double>(method_.k), 1);
-    backend.sum_gains(candidates, distances, unit, gains);
-  });
-  call_.team.join(from_seeds);
-  call_.team.reduce(gains, Reduction::sum);
-}
-
-std::int64_t Seeder::add_best_candidates(Centroids seeds, double* out, RandomStream random) {
-  const std::int64_t wanted =
-      std::min(batch_size(method_.init, seeds.count), method_.k - seeds.count);
-  const std::int64_t asked =
-      method_.candidates > 0 ? method_.candidates : wanted * trials_per_seed(method_.k);
-  const Draw draw = draw_rows(std::min(most_candidates(), asked), seeds, random);
-  if (draw.rows.empty()) return 0;
-  fetch_rows(call_, ladder_.rows(), draw.rows, buffers_.row_scratch, buffers_.candidates);
-  const Centroids candidates{buffers_.candidates, std::ssize(draw.rows), seeds.features};
-  weigh(draw, candidates, seeds);
-  return accept(candidates, wanted, out);
-}
-
-std::int64_t Seeder::accept(Centroids candidates, std::int64_t wanted, double* out) {
-  const std::span ranking(buffers_.ranking, candidates.count);
-  std::iota(ranking.begin(), ranking.end(), 0);
-  std::ranges::sort(ranking, [&](std::int32_t a, std::int32_t b) {
-    return buffers_.gains[a] != buffers_.gains[b] ? buffers_.gains[a] > buffers_.gains[b] : a < b;
-  });
-
-  const auto distance = row_kernels(DataType::float64).distance;
-  Centroids accepted{out, 0, candidates.features};
-  for (const std::int32_t c : ranking.first(ceil_div<std::size_t>(ranking.size(), 2))) {
-    bool overlaps = false;
-    for (std::int64_t a = 0; a < accepted.count && !overlaps; ++a) {
-      overlaps = distance(candidates[c], accepted[a], candidates.features) <
-                 buffers_.candidate_distances[c];
-    }
-    call_.tick(0);
-    if (overlaps) continue;
-    std::copy_n(candidates[c], candidates.features, out + accepted.count * candidates.features);
-    if (++accepted.count == wanted) break;
-  }
-  return accepted.count;
+  fit_.call.team.reduce(std::span(scratch_.gains, candidates.count), Reduction::sum);
 }
 
 }  // namespace tilemeans::detail

@@ -8,8 +8,9 @@
 
 namespace tilemeans::detail {
 
-Checkpointer::Checkpointer(Call& call, const Options& options, const ModelData& description)
-    : call_(call), options_(options) {
+Checkpointer::Checkpointer(Call& call, Ladder& ladder, const Options& options,
+                           const ModelData& description)
+    : call_(call), ladder_(ladder), options_(options) {
   if (options.checkpoint.directory.empty()) return;
   FitIdentity identity = identify_fit(call, options);
   if (!call.team.leads()) return;
@@ -29,6 +30,8 @@ bool Checkpointer::resume(FitState& state) {
        {state.centroids, state.weights, state.coarse, state.best_centroids, state.best_weights}) {
     team.broadcast(values);
   }
+  team.broadcast(state.batch_clusters);
+  team.broadcast(state.batch_offsets);
   return true;
 }
 
@@ -83,6 +86,7 @@ void Checkpointer::salvage(const FitState& state) noexcept {
 void Checkpointer::save_again(const FitState& state) {
   if (!folder_) return;
   const NvtxRange range("tilemeans checkpoint");
+  ladder_.catch_up();
   folder_->save(state);
   has_news_ = false;
   unsaved_steps_ = 0;

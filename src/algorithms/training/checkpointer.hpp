@@ -5,7 +5,7 @@
 #include <tilemeans/fit.hpp>
 
 #include "src/model/checkpoint.hpp"
-#include "src/runtime/call.hpp"
+#include "src/runtime/ladder.hpp"
 
 namespace tilemeans::detail {
 
@@ -14,7 +14,7 @@ namespace tilemeans::detail {
 class Checkpointer {
  public:
   /// Reads the rows once, to identify them. `description` is the model without its centroids.
-  Checkpointer(Call& call, const Options& options, const ModelData& description);
+  Checkpointer(Call& call, Ladder& ladder, const Options& options, const ModelData& description);
 
   /// Fills a fresh `state` from a checkpoint; false if the fit starts from the beginning.
   bool resume(FitState& state);
@@ -33,6 +33,7 @@ class Checkpointer {
   bool load(CheckpointFolder& folder, FitState& state);
 
   Call& call_;
+  Ladder& ladder_;
   const Options& options_;
   std::optional<CheckpointFolder> folder_;
   bool has_news_ = false;

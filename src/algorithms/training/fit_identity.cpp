@@ -16,7 +16,7 @@ std::string text_of(bool value) { return value ? "true" : "false"; }
 
 std::string init_name(Call& call, const Options& options) {
   if (options.initial_centroids) {
-    const Rows given(*options.initial_centroids);
+    const Rows given = open_rows(*options.initial_centroids);
     return "centroids " +
            content_digest({given, call.memory, call.pool, call.alone, 0, [](std::int64_t) {}});
   }

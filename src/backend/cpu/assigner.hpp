@@ -3,12 +3,17 @@
 #include <cstdint>
 #include <memory>
 
-#include "src/backend/backend.hpp"
 #include "src/backend/cpu/plan/cpu_plan.hpp"
-#include "src/backend/cpu/sum_writer.hpp"
+#include "src/backend/passes.hpp"
+#include "src/backend/sum_writer.hpp"
 #include "src/base/arena.hpp"
 
 namespace tilemeans::detail {
+
+/// A back end's context, with the rows that are selected.
+struct CpuContext : BackendContext {
+  const Rows* rows;
+};
 
 /// Where a block's answers go. Any may be null; `distances` needs `labels`.
 struct BlockOutput {
@@ -30,18 +35,19 @@ class Assigner {
   virtual void end() {}
   virtual void forget_centroids() {}
 
-  virtual AssignmentCounts assign(int worker, const RowBlock& block, const BlockOutput& output) = 0;
+  virtual PassCounts assign(int worker, const RowBlock& block, const BlockOutput& output) = 0;
   virtual void lower_distances(int worker, const RowBlock& block, double* distances) = 0;
-  virtual void add_gains(int worker, const RowBlock& block, const double* distances, double unit,
-                         std::uint64_t* gains) = 0;
+  /// `distances` are 0 for the rows that are not on the jury.
+  virtual void add_gains(int worker, const RowBlock& block, const double* distances,
+                         const Jury& jury, Limb* gains) = 0;
 };
 
-std::unique_ptr<Assigner> make_exact_assigner(const BackendContext& context);
+std::unique_ptr<Assigner> make_exact_assigner(const CpuContext& context);
 
 // These cut their buffers from `arena`.
-std::unique_ptr<Assigner> make_screen_assigner(const BackendContext& context, const Job& job,
+std::unique_ptr<Assigner> make_screen_assigner(const CpuContext& context, const Job& job,
                                                const CpuPlan& plan, Arena& arena);
-std::unique_ptr<Assigner> make_box_assigner(const BackendContext& context, const Job& job,
+std::unique_ptr<Assigner> make_box_assigner(const CpuContext& context, const Job& job,
                                             const CpuPlan& plan, Arena& arena);
 
 }  // namespace tilemeans::detail

@@ -132,7 +132,7 @@ void BlockScreen::score(std::int64_t first, std::int64_t count, const std::uint1
       for (int h = 0; h < hits; ++h)
         on_hit(at_.hits[h], panel.strips, centroids_.at.order + position);
     }
-    counts_.pairs_scored += static_cast<double>(rows) * size;
+    counts_.pairs_scored += static_cast<Limb>(rows) * size;
     work_since_poll_ += rows * (words + 16);
     if (work_since_poll_ > 1 << 18) {
       work_since_poll_ = 0;
@@ -313,7 +313,7 @@ int BlockScreen::list_unbounded_rows(const BlockOutput& output) {
 /// Delivers the listed rows that have a clear winner, and leaves the others listed.
 int BlockScreen::decide_by_leaders(int listed, bool remembered, const BlockOutput& output) {
   const auto centroids = static_cast<int>(centroids_.exact.count);
-  counts_.pairs_scored += static_cast<double>(listed) * centroids;
+  counts_.pairs_scored += static_cast<Limb>(listed) * centroids;
   for (int i = 0; i < listed && !setting_.grid_rows_ready; ++i) round_row(at_.whole_group[i]);
   int undecided = 0;
   std::array<Leaders, 240> leaders;
@@ -340,8 +340,8 @@ int BlockScreen::decide_by_leaders(int listed, bool remembered, const BlockOutpu
   return undecided;
 }
 
-AssignmentCounts BlockScreen::assign(const BlockHistory& history, bool remembered,
-                                     const BlockOutput& output) {
+PassCounts BlockScreen::assign(const BlockHistory& history, bool remembered,
+                               const BlockOutput& output) {
   history_ = history;
   if (has_few_centroids()) {
     assign_among_few(remembered, output);
@@ -365,9 +365,13 @@ template <class Visit>
 void BlockScreen::for_each_within(const double* distances, Visit visit) {
   int listed = 0;
   for (int row = 0; row < count_; ++row) {
+    if (distances[row] == 0) {
+      round_row(row);  // Later passes may rely on the copy.
+      continue;
+    }
     start_afresh(row);
     tighten(row, screen_.at_least(distances[row]));
-    if (distances[row] > 0) at_.whole_group[listed++] = static_cast<std::uint16_t>(row);
+    at_.whole_group[listed++] = static_cast<std::uint16_t>(row);
   }
   score(0, centroids_.exact.count, at_.whole_group, listed,
         [&](const Hit& hit, int strips, const std::int32_t* centroid_at) {
@@ -388,9 +392,10 @@ void BlockScreen::lower_distances(double* distances) {
   });
 }
 
-void BlockScreen::add_gains(const double* distances, double unit, std::uint64_t* gains) {
+void BlockScreen::add_gains(const double* distances, const Jury& jury, Limb* gains) {
   for_each_within(distances, [&](int row, std::int32_t centroid, double distance) {
-    gains[centroid] += seeding_gain(distances[row], distance, block_.weight(row), unit);
+    gains[centroid] +=
+        seeding_gain(distances[row], distance, jury.say(distances[row], block_.weight(row)));
   });
 }
 

@@ -41,10 +41,10 @@ class BlockScreen {
   BlockScreen(const Setting& setting, const RowBlock& block);
 
   /// With no `history.labels` nothing is remembered. Unless `remembered`, history is only written.
-  AssignmentCounts assign(const BlockHistory& history, bool remembered, const BlockOutput& output);
+  PassCounts assign(const BlockHistory& history, bool remembered, const BlockOutput& output);
 
   void lower_distances(double* distances);
-  void add_gains(const double* distances, double unit, std::uint64_t* gains);
+  void add_gains(const double* distances, const Jury& jury, Limb* gains);
 
  private:
   Panel panel_at(std::int64_t position, int size) const;
@@ -88,7 +88,7 @@ class BlockScreen {
   ScreenKernels kernels_;
   decltype(RowKernels::distance) distance_;
   BlockHistory history_;
-  AssignmentCounts counts_;
+  PassCounts counts_;
   std::int64_t work_since_poll_ = 0;
 };
 

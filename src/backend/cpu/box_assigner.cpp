@@ -51,11 +51,11 @@ void clear_labels(const SortedRows& sorted, std::int64_t rows) {
 
 class BoxAssigner final : public Assigner {
  public:
-  BoxAssigner(const BackendContext& context, const Job& job, const CpuPlan& plan, Arena& arena)
+  BoxAssigner(const CpuContext& context, const Job& job, const CpuPlan& plan, Arena& arena)
       : context_(context),
         job_(job),
         plan_(plan),
-        type_(context.rows.type()),
+        type_(context.rows->type()),
         kernels_(leaf_kernels(type_, job.features)),
         shared_(arena, job, plan),
         sorter_(find_extent(context, shared_.extent), job.features, type_) {
@@ -74,16 +74,16 @@ class BoxAssigner final : public Assigner {
   // Adding every row afresh is half the work of moving nearly all of them.
   void forget_centroids() override { has_labels_ = false; }
 
-  AssignmentCounts assign(int worker, const RowBlock& block, const BlockOutput& output) override {
+  PassCounts assign(int worker, const RowBlock& block, const BlockOutput& output) override {
     const SortedRows sorted = sorted_rows(worker, block);
     if (!remembered_) clear_labels(sorted, block.count);
     const bool only_changes = output.labels == nullptr && output.sums->incremental();
-    AssignmentCounts counts;
+    PassCounts counts;
     descend(worker, block, sorted, true, nullptr, [&](std::int64_t leaf, Candidates candidates) {
       const std::int32_t sole = candidates.size() == 1 ? candidates[0] : no_cluster;
       if (only_changes && sole != no_cluster && sole == sorted.leaf_labels[leaf]) return;
       sorted.leaf_labels[leaf] = sole;
-      counts.pairs_scored += static_cast<double>(candidates.size()) * leaf_rows;
+      counts.pairs_scored += candidates.size() * leaf_rows;
       counts.rows_changed += assign_leaf(block, sorted, leaf, candidates, output);
     });
     return counts;
@@ -105,18 +105,18 @@ class BoxAssigner final : public Assigner {
     });
   }
 
-  void add_gains(int worker, const RowBlock& block, const double* distances, double unit,
-                 std::uint64_t* gains) override {
+  void add_gains(int worker, const RowBlock& block, const double* distances, const Jury& jury,
+                 Limb* gains) override {
     const SortedRows sorted = sorted_rows(worker, block);
     const double* limits = gather_distances(worker, block, sorted, distances);
-    std::array<double, leaf_rows> weights;
-    weights.fill(1);
     descend(worker, block, sorted, false, limits, [&](std::int64_t leaf, Candidates candidates) {
-      for (int i = 0; block.weights != nullptr && i < leaf_rows; ++i)
-        weights[i] = block.weights[sorted.place(leaf * leaf_rows + i)];
-      kernels_.add_gains(view(sorted, leaf, candidates),
-                         workers_[worker].distances + leaf * leaf_rows, weights.data(), unit,
-                         gains);
+      const double* const current = workers_[worker].distances + leaf * leaf_rows;
+      std::array<double, leaf_rows> says{};
+      for (int i = 0; i < leaf_rows; ++i) {
+        if (current[i] > 0)
+          says[i] = jury.say(current[i], block.weight(sorted.place(leaf * leaf_rows + i)));
+      }
+      kernels_.add_gains(view(sorted, leaf, candidates), current, says.data(), gains);
     });
   }
 
@@ -219,7 +219,7 @@ class BoxAssigner final : public Assigner {
     return std::popcount(changed);
   }
 
-  const BackendContext& context_;
+  const CpuContext& context_;
   Job job_;
   CpuPlan plan_;
   DataType type_;
@@ -235,7 +235,7 @@ class BoxAssigner final : public Assigner {
 
 }  // namespace
 
-std::unique_ptr<Assigner> make_box_assigner(const BackendContext& context, const Job& job,
+std::unique_ptr<Assigner> make_box_assigner(const CpuContext& context, const Job& job,
                                             const CpuPlan& plan, Arena& arena) {
   return std::make_unique<BoxAssigner>(context, job, plan, arena);
 }

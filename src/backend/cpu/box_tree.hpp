@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "src/backend/centroids.hpp"
+#include "kernels/common/clusters.hpp"
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 #include "src/data/rows.hpp"
 

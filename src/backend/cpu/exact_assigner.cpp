@@ -10,18 +10,17 @@ namespace {
 
 class ExactAssigner final : public Assigner {
  public:
-  explicit ExactAssigner(const BackendContext& context)
+  explicit ExactAssigner(const CpuContext& context)
       : context_(context),
-        row_bytes_(context.rows.row_bytes()),
-        distance_(row_kernels(context.rows.type()).distance) {}
+        row_bytes_(context.rows->row_bytes()),
+        distance_(row_kernels(context.rows->type()).distance) {}
 
   bool begin(Centroids centroids, Pass /*pass*/) override {
     centroids_ = centroids;
     return false;
   }
 
-  AssignmentCounts assign(int /*worker*/, const RowBlock& block,
-                          const BlockOutput& output) override {
+  PassCounts assign(int /*worker*/, const RowBlock& block, const BlockOutput& output) override {
     for (std::int64_t i = 0; i < block.count; ++i) {
       double least = std::numeric_limits<double>::infinity();
       std::int32_t label = 0;
@@ -35,7 +34,7 @@ class ExactAssigner final : public Assigner {
         output.sums->move(block.row(i, row_bytes_), block.weight_pointer(i), no_cluster, label);
       }
     }
-    return {block.count, static_cast<double>(block.count * centroids_.count)};
+    return {static_cast<Limb>(block.count), static_cast<Limb>(block.count * centroids_.count)};
   }
 
   void lower_distances(int /*worker*/, const RowBlock& block, double* distances) override {
@@ -46,11 +45,13 @@ class ExactAssigner final : public Assigner {
     }
   }
 
-  void add_gains(int /*worker*/, const RowBlock& block, const double* distances, double unit,
-                 std::uint64_t* gains) override {
+  void add_gains(int /*worker*/, const RowBlock& block, const double* distances, const Jury& jury,
+                 Limb* gains) override {
     for (std::int64_t i = 0; i < block.count; ++i) {
+      if (distances[i] == 0) continue;
+      const double say = jury.say(distances[i], block.weight(i));
       for_each_distance(block, i, [&](std::int32_t centroid, double distance) {
-        gains[centroid] += seeding_gain(distances[i], distance, block.weight(i), unit);
+        gains[centroid] += seeding_gain(distances[i], distance, say);
       });
     }
   }
@@ -64,7 +65,7 @@ class ExactAssigner final : public Assigner {
     }
   }
 
-  const BackendContext& context_;
+  const CpuContext& context_;
   std::int64_t row_bytes_;
   decltype(RowKernels::distance) distance_;
   Centroids centroids_;
@@ -72,7 +73,7 @@ class ExactAssigner final : public Assigner {
 
 }  // namespace
 
-std::unique_ptr<Assigner> make_exact_assigner(const BackendContext& context) {
+std::unique_ptr<Assigner> make_exact_assigner(const CpuContext& context) {
   return std::make_unique<ExactAssigner>(context);
 }
 

@@ -16,8 +16,8 @@ const double* sample_row(const Rows& rows, const ExtentBuffers& buffers, std::in
   return buffers.sample;
 }
 
-ExtentBuffers find_extent(const BackendContext& context, const ExtentBuffers& buffers) {
-  const Rows& rows = context.rows;
+ExtentBuffers find_extent(const CpuContext& context, const ExtentBuffers& buffers) {
+  const Rows& rows = *context.rows;
   const std::int64_t features = rows.features();
   double* const typical = buffers.offsets;  // The median of three rows.
   std::copy_n(sample_row(rows, buffers, 0, 3), features, buffers.low);

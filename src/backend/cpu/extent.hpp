@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/clusters.hpp"
 #include "kernels/cpu/screen_kernels.hpp"
-#include "src/backend/backend.hpp"
-#include "src/backend/centroids.hpp"
+#include "src/backend/cpu/assigner.hpp"
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 #include "src/base/arena.hpp"
 
@@ -17,7 +17,7 @@ const double* sample_row(const Rows& rows, const ExtentBuffers& buffers, std::in
 
 /// Sets `low` and `high` to a box around the rows that leaves out far outliers, which would
 /// otherwise take all of a grid's resolution. The box never affects a result. Returns `buffers`.
-ExtentBuffers find_extent(const BackendContext& context, const ExtentBuffers& buffers);
+ExtentBuffers find_extent(const CpuContext& context, const ExtentBuffers& buffers);
 
 /// Sets them to a box that rows labelled by these centroids are likely to lie in.
 void guess_extent(Centroids centroids, const ExtentBuffers& buffers);

@@ -16,9 +16,10 @@ constexpr std::int64_t most_byte_features = 8192;
 
 class ScreenAssigner final : public Assigner {
  public:
-  ScreenAssigner(const BackendContext& context, const Job& job, const CpuPlan& plan, Arena& arena)
+  ScreenAssigner(const CpuContext& context, const Job& job, const CpuPlan& plan, Arena& arena)
       : context_(context),
         plan_(plan),
+        serves_(job.serves),
         history_bytes_(block_history_bytes(job, plan)),
         shared_(arena, job, plan),
         centroids_(shared_.centroids) {
@@ -28,10 +29,12 @@ class ScreenAssigner final : public Assigner {
     } else if (plan.history == History::on_disk) {
       history_.emplace(context.spill_directory);
     }
-    find_extent(context, shared_.extent);
+    if (!serves_) find_extent(context, shared_.extent);
   }
 
   bool begin(Centroids centroids, Pass pass) override {
+    if (serves_ && centroids_.exact.count > 0) return false;
+    if (serves_) guess_extent(centroids, shared_.extent);
     const bool tracked = pass == Pass::assigning && history_.has_value();
     remembered_ = tracked && tracking_ && centroids.count == centroids_.exact.count;
     tracking_ = tracked;
@@ -51,7 +54,7 @@ class ScreenAssigner final : public Assigner {
   void end() override { copy_is_ready_ = plan_.keeps_prepared; }
   void forget_centroids() override { tracking_ = false; }
 
-  AssignmentCounts assign(int worker, const RowBlock& block, const BlockOutput& output) override {
+  PassCounts assign(int worker, const RowBlock& block, const BlockOutput& output) override {
     const BlockScreen::Setting setting = setting_for(worker, block);
     if (!history_) return BlockScreen(setting, block).assign({}, false, output);
 
@@ -59,7 +62,7 @@ class ScreenAssigner final : public Assigner {
     std::byte* const scratch = workers_[worker].history;
     std::byte* const bytes = remembered_ ? history_->load(offset, history_bytes_, scratch)
                                          : history_->locate(offset, scratch);
-    const AssignmentCounts counts =
+    const PassCounts counts =
         BlockScreen(setting, block).assign({bytes, plan_.block_rows}, remembered_, output);
     history_->store(offset, history_bytes_, bytes);
     return counts;
@@ -70,10 +73,10 @@ class ScreenAssigner final : public Assigner {
     BlockScreen(setting, block).lower_distances(distances);
   }
 
-  void add_gains(int worker, const RowBlock& block, const double* distances, double unit,
-                 std::uint64_t* gains) override {
+  void add_gains(int worker, const RowBlock& block, const double* distances, const Jury& jury,
+                 Limb* gains) override {
     const BlockScreen::Setting setting = setting_for(worker, block);
-    BlockScreen(setting, block).add_gains(distances, unit, gains);
+    BlockScreen(setting, block).add_gains(distances, jury, gains);
   }
 
  private:
@@ -81,13 +84,13 @@ class ScreenAssigner final : public Assigner {
     const ScreenBuffers& buffers = workers_[worker];
     const GridRows rows =
         plan_.keeps_prepared ? shared_.copy.from(block.first, screen_.grid.words) : buffers.rows;
-    return {screen_, centroids_,     buffers,      context_.rows.type(),
+    return {screen_, centroids_,     buffers,      context_.rows->type(),
             rows,    copy_is_ready_, context_.poll};
   }
 
   void use_precision(int bits) {
     if (screen_.grid.words == 0 || bits != screen_.grid.bits) copy_is_ready_ = false;
-    screen_ = Screen(make_grid(shared_.extent, context_.rows.features(), bits), plan_.bound_scale);
+    screen_ = Screen(make_grid(shared_.extent, context_.rows->features(), bits), plan_.bound_scale);
   }
 
   /// Eight bits halve the products but leave more to settle. A few rows tell which costs more.
@@ -96,7 +99,7 @@ class ScreenAssigner final : public Assigner {
     const std::int64_t features = centroids.features;
     if (features > most_byte_features) return 16;
     if (plan_.screen_bits != 0) return plan_.screen_bits;
-    if (!has_byte_dot_product() || features < 16 || context_.rows.count() < 1024) return 16;
+    if (!has_byte_dot_product() || features < 16 || context_.rows->count() < 1024) return 16;
     if (centroids.count < panel_centroids) return 16;
 
     const double step = 1 / make_grid(shared_.extent, features, 8).scale;  // Remade by the caller.
@@ -105,7 +108,7 @@ class ScreenAssigner final : public Assigner {
     const std::span squared(shared_.trial_distances, centroids.count);
     double rivals = 0;
     for (int trial = 0; trial < trial_rows; ++trial) {
-      const double* row = sample_row(context_.rows, shared_.extent, trial, trial_rows);
+      const double* row = sample_row(*context_.rows, shared_.extent, trial, trial_rows);
       for (std::int64_t c = 0; c < centroids.count; ++c)
         squared[c] = distance(row, centroids[c], features);
       const double limit = std::sqrt(std::ranges::min(squared)) + undecided;
@@ -118,8 +121,9 @@ class ScreenAssigner final : public Assigner {
     return settling < static_cast<double>(centroids.count * features) / 64 / 3 ? 8 : 16;
   }
 
-  const BackendContext& context_;
+  const CpuContext& context_;
   CpuPlan plan_;
+  bool serves_;
   std::int64_t history_bytes_;
   SharedScreenBuffers shared_;
   std::vector<ScreenBuffers> workers_;
@@ -134,7 +138,7 @@ class ScreenAssigner final : public Assigner {
 
 }  // namespace
 
-std::unique_ptr<Assigner> make_screen_assigner(const BackendContext& context, const Job& job,
+std::unique_ptr<Assigner> make_screen_assigner(const CpuContext& context, const Job& job,
                                                const CpuPlan& plan, Arena& arena) {
   return std::make_unique<ScreenAssigner>(context, job, plan, arena);
 }

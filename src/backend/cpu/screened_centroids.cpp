@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "kernels/cpu/row_kernels.hpp"
-#include "src/backend/centroid_groups.hpp"
+#include "src/backend/cpu/centroid_groups.hpp"
 
 namespace tilemeans::detail {
 

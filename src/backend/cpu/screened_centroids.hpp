@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "kernels/common/clusters.hpp"
 #include "kernels/cpu/screen_kernels.hpp"
-#include "src/backend/centroids.hpp"
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 #include "src/base/host_memory.hpp"
 #include "src/base/thread_pool.hpp"

@@ -9,8 +9,15 @@ constexpr const char* reason = "this build of tilemeans has no CUDA support; bui
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
-                              DeviceMemoryResource* /*resource*/, MemoryCounter& /*counter*/) {
+std::unique_ptr<GpuBackend> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
+                                     DeviceMemoryResource* /*resource*/,
+                                     MemoryCounter& /*counter*/) {
+  throw DeviceUnavailable(reason);
+}
+
+std::unique_ptr<DeviceSurvey> start_survey(const Rows& /*rows*/, DeviceMemoryResource* /*resource*/,
+                                           MemoryCounter& /*counter*/, std::int64_t /*budget*/,
+                                           std::function<void(std::int64_t)> /*poll*/) {
   throw DeviceUnavailable(reason);
 }
 

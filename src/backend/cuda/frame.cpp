@@ -7,11 +7,10 @@
 #include <span>
 
 #include "kernels/cuda/screen_bounds.hpp"
+#include "src/backend/cuda/plan/gpu_workspace.hpp"
 
 namespace tilemeans::detail {
 namespace {
-
-constexpr std::int64_t max_samples = 15;
 
 double median(std::span<double> values) {
   const auto middle = values.begin() + std::ssize(values) / 2;
@@ -22,18 +21,18 @@ double median(std::span<double> values) {
 /// Writes the mean of a sample of the centroids, and returns their typical distance from it.
 /// Medians pick which of them count, so that outliers have no say.
 double locate(Centroids centroids, double* centre) {
-  const std::int64_t count = std::min(centroids.count, max_samples);
+  const std::int64_t count = std::min(centroids.count, frame_rows);
   const auto sample = [&](std::int64_t index) {
     return centroids[index * centroids.count / count];
   };
-  std::array<double, max_samples> storage{};
+  std::array<double, frame_rows> storage{};
   const std::span values(storage.data(), static_cast<std::size_t>(count));
 
   for (std::int64_t feature = 0; feature < centroids.features; ++feature) {
     for (std::int64_t i = 0; i < count; ++i) values[i] = sample(i)[feature];
     centre[feature] = median(values);
   }
-  std::array<double, max_samples> radii{};
+  std::array<double, frame_rows> radii{};
   for (std::int64_t i = 0; i < count; ++i) {
     values[i] = radii[i] = std::sqrt(canonical_distance(sample(i), centre, centroids.features));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/backend/centroids.hpp"
+#include "kernels/common/clusters.hpp"
 
 namespace tilemeans::detail {
 

@@ -6,10 +6,10 @@
 #include <fstream>
 #include <utility>
 
-#include "src/backend/cuda/batch_labeller.hpp"
-#include "src/backend/cuda/cuda_backend.hpp"
+#include "src/backend/cuda/cuda_passes.hpp"
 #include "src/backend/cuda/plan/gpu_workspace.hpp"
 #include "src/backend/cuda/probe.hpp"
+#include "src/backend/cuda/resident_memory.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -46,33 +46,34 @@ MemoryInfo memory_info(int ordinal) {
   return {static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
 }
 
-void require_room(ErrorKind kind, const std::string& memory, std::int64_t bytes,
-                  std::int64_t budget) {
-  if (bytes <= budget) return;
-  throw OutOfMemory(kind,
-                    "out of " + memory + " memory: a predictor on the GPU needs at least " +
-                        std::to_string(bytes) + " bytes of it, and may use " +
-                        std::to_string(budget),
-                    bytes);
+/// Keeps a buffer that is large enough and not too large, or makes another.
+template <class Buffer, class Make>
+void fit_buffer(std::optional<Buffer>& buffer, std::int64_t needed, std::int64_t wanted,
+                std::int64_t allowed, Make make) {
+  allowed = std::max(allowed, needed);
+  if (buffer && buffer->bytes() >= needed && buffer->bytes() <= allowed) return;
+  buffer.reset();
+  make(std::clamp(wanted, needed, allowed));
 }
 
-/// A session whose method passed its probe, or else the reason why there is none.
-struct Probed {
-  std::unique_ptr<Session> session;
-  std::string problem;
-};
+std::string identity_of(int ordinal) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties");
+  return {std::begin(properties.uuid.bytes), std::end(properties.uuid.bytes)};
+}
 
-class CudaGpu final : public Gpu {
+class CudaBackend final : public GpuBackend {
  public:
-  CudaGpu(int ordinal, DeviceMemoryResource* resource, MemoryCounter& counter)
+  CudaBackend(int ordinal, DeviceMemoryResource* resource, MemoryCounter& counter)
       : spec_{.ordinal = ordinal,
               .compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, ordinal) +
                                     attribute(cudaDevAttrComputeCapabilityMinor, ordinal),
               .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
-              .l2_bytes = attribute(cudaDevAttrL2CacheSize, ordinal)},
-        allocator_{.resource = resource,
-                   .stream_ordered = attribute(cudaDevAttrMemoryPoolsSupported, ordinal) != 0,
-                   .counter = &counter} {
+              .l2_bytes = attribute(cudaDevAttrL2CacheSize, ordinal),
+              .single_to_double_ratio =
+                  attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal)},
+        card_(identity_of(ordinal)),
+        allocator_{.resource = resource, .counter = &counter} {
     memory_info(ordinal);  // Creates the context, for which there may be no room.
   }
 
@@ -92,66 +93,79 @@ class CudaGpu final : public Gpu {
     return free - std::min(free / 8, largest_reserve);
   }
 
-  std::unique_ptr<Backend> start(const BackendContext& context, const Job& job,
-                                 const GpuPlan& plan) override {
+  DeviceArrays& settle(const BackendContext& context, const Residents& residents) override {
     const DeviceScope scope(spec_.ordinal);
-    Probed probed = open_session(plan.method, job.features, plan.summary.peak_device_bytes);
-    if (probed.session) return make_cuda_backend(context, job, plan, std::move(probed.session));
-    strike(plan.method, probed.problem);
+    release();
+    return residents_.emplace(context, residents, allocator_, session_.emplace(spec_, context.poll))
+        .arrays();
+  }
+
+  std::unique_ptr<Passes> lay_out(const BackendContext& context, const Rows& rows, const Job& job,
+                                  const GpuPlan& plan, LayoutRoom wanted,
+                                  LayoutRoom allowed) override {
+    const DeviceScope scope(spec_.ordinal);
+    Session& session = session_ ? *session_ : session_.emplace(spec_, context.poll);
+    const std::string problem = prepare(session, context.host_memory, job, plan, wanted, allowed);
+    if (problem.empty()) {
+      return std::make_unique<CudaPasses>(context, rows, job, plan, session,
+                                          residents_ ? residents_->views() : ResidentViews{});
+    }
+    strike(plan.method, problem);
     context.warn("the " + plan.summary.method + " path is not used on GPU " +
-                 std::to_string(spec_.ordinal) + ", which is slower for it: " + probed.problem);
+                 std::to_string(spec_.ordinal) + ", which is slower for it: " + problem);
     return nullptr;
   }
 
-  std::unique_ptr<GpuBatchLabeller> start_labeller(Centroids centroids, Scaling scaling,
-                                                   HostMemory& host_memory,
-                                                   std::int64_t device_budget,
-                                                   std::int64_t host_budget) override {
-    const DeviceScope scope(spec_.ordinal);
-    while (true) {
-      const PlannedJob planned =
-          plan_gpu_batches(centroids.count, centroids.features, spec_, device_budget, host_budget);
-      const Plan& plan = planned.plan.summary;
-      const std::int64_t bytes = plan.peak_device_bytes;
-      require_room(ErrorKind::device_out_of_memory, "GPU", bytes, device_budget);
-      require_room(ErrorKind::host_out_of_memory, "host", plan.peak_host_bytes, host_budget);
-      Probed probed = open_session(planned.plan.method, centroids.features, bytes);
-      if (probed.session) {
-        return make_batch_labeller(planned, std::move(probed.session), centroids, scaling,
-                                   host_memory);
-      }
-      strike(planned.plan.method, probed.problem);
-    }
+  void release() noexcept override {
+    residents_.reset();
+    session_.reset();
   }
 
   KernelPath describe(GpuMethod method) {
     KernelPath path{.name = std::string(to_string(method))};
     const DeviceScope scope(spec_.ordinal);
     if (!spec_.offers(method)) path.problem = "it needs compute capability 8.0 or later";
-    for (const std::int64_t features : {1, most_resident_features + 1}) {
+    const std::int64_t widest = method == GpuMethod::boxes ? 3 : most_resident_features + 1;
+    for (const std::int64_t features : {std::min<std::int64_t>(widest, 35), widest}) {
       if (!path.problem.empty()) break;
-      passed_ = {};
-      const PlannedJob planned = plan_gpu_probe(method, features);
-      path.problem =
-          open_session(method, features, bytes_of<GpuWorkspace>(planned.job, planned.plan)).problem;
+      const Job job{
+          .rows = 100, .features = features, .k = 100, .candidates = 8, .sums = {features}};
+      const GpuPlan plan = plan_gpu_beside({.array_bytes = 1}, job, spec_, too_many_bytes,
+                                           too_many_bytes, {.method = path.name})
+                               .value();
+      HostMemory memory;
+      try {
+        path.problem =
+            prepare(session_.emplace(spec_, [](std::int64_t) {}), memory, job, plan, {}, {});
+      } catch (...) {
+        release();
+        throw;
+      }
+      release();
     }
     return path;
   }
 
  private:
-  Probed open_session(GpuMethod method, std::int64_t features, std::int64_t bytes) {
-    if (method == GpuMethod::cublas && cublas_failures_ >= tolerated_cublas_failures) {
-      return {nullptr, "cuBLAS keeps failing, probably for lack of GPU memory"};
-    }
+  /// Gives the session what the plan needs. Returns why its method cannot be used, if it cannot.
+  std::string prepare(Session& session, HostMemory& host_memory, const Job& job,
+                      const GpuPlan& plan, LayoutRoom wanted, LayoutRoom allowed) {
+    const bool needs_cublas = plan.method == GpuMethod::cublas;
+    if (needs_cublas && cublas_failures_ >= tolerated_cublas_failures)
+      return "cuBLAS keeps failing, probably for lack of GPU memory";
     try {
-      auto session = std::make_unique<Session>(spec_, allocator_, method, bytes, cublas_failures_);
-      bool& passed = passed_[static_cast<std::size_t>(method)];
-      std::string problem = passed ? "" : probe(method, features, *session);
-      passed = problem.empty();
-      return {passed ? std::move(session) : nullptr, std::move(problem)};
+      // Before the workspace, which might leave it no room to start in.
+      if (needs_cublas && !session.cublas) session.cublas.emplace(session.stream, cublas_failures_);
+      fit_buffer(session.workspace, plan.workspace_bytes, wanted.device, allowed.device,
+                 [&](std::int64_t bytes) {
+                   session.workspace.emplace(allocator_, bytes, session.stream);
+                 });
+      fit_buffer(session.transfer, plan.transfer_bytes, wanted.pinned, allowed.pinned,
+                 [&](std::int64_t bytes) { session.transfer.emplace(host_memory, bytes); });
+      return run_probe(Probe(as_met_on_gpu(job, plan.residents), plan), session, card_);
     } catch (const LaunchFailure& failure) {
-      if (method == GpuMethod::direct) throw;
-      return {nullptr, failure.what()};
+      if (plan.method == GpuMethod::direct) throw;
+      return failure.what();
     }
   }
 
@@ -164,9 +178,11 @@ class CudaGpu final : public Gpu {
   }
 
   GpuSpec spec_;
+  std::string card_;
   DeviceAllocator allocator_;
   int cublas_failures_ = 0;
-  std::array<bool, gpu_methods.size()> passed_{};  ///< A call's jobs all have the same features.
+  std::optional<Session> session_;
+  std::optional<ResidentMemory> residents_;
 };
 
 bool starts_with(const std::filesystem::path& file, std::string_view prefix) {
@@ -195,7 +211,7 @@ DeviceInfo describe_gpu(int ordinal) {
     info.free_bytes = memory.free;
     info.total_bytes = memory.total;
     MemoryCounter counter;
-    CudaGpu gpu(ordinal, nullptr, counter);
+    CudaBackend gpu(ordinal, nullptr, counter);
     for (const GpuMethod method : gpu_methods) {
       info.paths.push_back(gpu.describe(method));
       if (method == GpuMethod::direct) info.problem = info.paths.back().problem;
@@ -208,8 +224,8 @@ DeviceInfo describe_gpu(int ordinal) {
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(int ordinal, const AnyView* device_rows,
-                              DeviceMemoryResource* resource, MemoryCounter& counter) {
+std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
+                                     DeviceMemoryResource* resource, MemoryCounter& counter) {
   const int count = device_count();
   if (ordinal >= count) {
     throw DeviceUnavailable("there is no GPU " + std::to_string(ordinal) +
@@ -220,7 +236,7 @@ std::unique_ptr<Gpu> open_gpu(int ordinal, const AnyView* device_rows,
     if (ordinal < 0) ordinal = device_holding(device_rows->data, "the rows");
     require_on_device(device_rows->data, ordinal, "the rows");
   }
-  return std::make_unique<CudaGpu>(ordinal < 0 ? current_device() : ordinal, resource, counter);
+  return std::make_unique<CudaBackend>(ordinal < 0 ? current_device() : ordinal, resource, counter);
 }
 
 bool gpu_is_present() noexcept {

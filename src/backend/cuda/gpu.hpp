@@ -6,36 +6,29 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include <tilemeans/devices.hpp>
 #include <tilemeans/execution.hpp>
 
-#include "src/backend/backend.hpp"
 #include "src/backend/cuda/plan/gpu_plan.hpp"
-#include "src/base/arena.hpp"
+#include "src/backend/passes.hpp"
+#include "src/data/device_survey.hpp"
 
 namespace tilemeans::detail {
 
-/// The GPU side of a `Predictor`. All its memory is taken when it is made.
-class GpuBatchLabeller {
- public:
-  virtual ~GpuBatchLabeller() = default;
-
-  /// Labels a host or device view of any length, type and strides; complete on return. Returns
-  /// false, with the labels unspecified, if a scaled value is NaN or above `largest` in magnitude,
-  /// or if a row to be scaled to length 1 is all zeros.
-  virtual bool label(const AnyView& batch, double largest, std::int32_t* labels,
-                     bool labels_on_device, Stream labels_stream) = 0;
+/// Bytes of the two kinds of memory that passes are laid out in.
+struct LayoutRoom {
+  std::int64_t device = 0;
+  std::int64_t pinned = 0;
 };
 
-/// One call's use of one GPU. It holds no device memory itself, outlives what it makes, and every
-/// method leaves the thread's current device as it found it.
-class Gpu {
+/// The CUDA back end: one call's use of one GPU. It keeps its memory from one layout to the next.
+/// Every method leaves the thread's current device as it found it.
+class GpuBackend {
  public:
-  virtual ~Gpu() = default;
+  virtual ~GpuBackend() = default;
 
   virtual GpuSpec spec() const = 0;
   /// As "0000:3b:00.0", by which NVML finds the same card.
@@ -43,21 +36,32 @@ class Gpu {
   /// What a plan may take now, after leaving room for CUDA's own needs. Only a hint.
   virtual std::int64_t usable_bytes() = 0;
 
-  /// Probes the plan's kernels first. If one fails it warns, strikes that path from `spec()` and
-  /// returns null, so that the caller plans again; with no path left it throws.
-  virtual std::unique_ptr<Backend> start(const BackendContext& context, const Job& job,
-                                         const GpuPlan& plan) = 0;
+  /// Takes the memory of a fit's residents, and copies the rows if they are among them. The arrays
+  /// last until `release`.
+  virtual DeviceArrays& settle(const BackendContext& context, const Residents& residents) = 0;
 
-  /// `centroids` are already scaled, and outlive the labeller. The budgets are in bytes.
-  virtual std::unique_ptr<GpuBatchLabeller> start_labeller(
-      Centroids centroids, Scaling scaling, HostMemory& host_memory, std::int64_t device_budget,
-      std::int64_t host_budget = too_many_bytes) = 0;
+  /// Earlier passes must be gone. It takes up to `wanted` of each memory, which later layouts may
+  /// need, and keeps no more than `allowed`; it always takes what the plan needs.
+  ///
+  /// It probes the plan's kernels first. If one fails it warns, strikes that path from `spec()` and
+  /// returns null, so that the caller plans again; with no path left it throws.
+  virtual std::unique_ptr<Passes> lay_out(const BackendContext& context, const Rows& rows,
+                                          const Job& job, const GpuPlan& plan,
+                                          LayoutRoom wanted = {}, LayoutRoom allowed = {}) = 0;
+
+  /// Frees all memory. Its passes must be gone.
+  virtual void release() noexcept = 0;
 };
 
 /// Opens GPU `ordinal` (-1: the one that holds `device_rows`, or else the current one).
 /// `resource` and `device_rows` may be null; `counter` counts every device byte.
-std::unique_ptr<Gpu> open_gpu(int ordinal, const AnyView* device_rows,
-                              DeviceMemoryResource* resource, MemoryCounter& counter);
+std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
+                                     DeviceMemoryResource* resource, MemoryCounter& counter);
+
+/// For a view on a GPU that has at least one row. It takes at most `budget` bytes there.
+std::unique_ptr<DeviceSurvey> start_survey(const Rows& rows, DeviceMemoryResource* resource,
+                                           MemoryCounter& counter, std::int64_t budget,
+                                           std::function<void(std::int64_t)> poll);
 
 /// Whether the machine has an NVIDIA GPU at all, usable or not. Cheap, and creates no context.
 bool gpu_is_present() noexcept;

@@ -1,80 +1,280 @@
+// Takes the same few passes and steps on the GPU and in plain loops, and compares the bytes.
+
 #include "src/backend/cuda/probe.hpp"
 
-#include <array>
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
 #include <numeric>
 #include <vector>
 
-#include "src/backend/cuda/search.hpp"
+#include "kernels/cuda/steps.cuh"
+#include "src/backend/cuda/cuda_arrays.hpp"
+#include "src/backend/cuda/cuda_passes.hpp"
+#include "src/backend/plain_passes.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-struct KnownAnswer {
-  std::vector<double> centroids;
-  std::vector<float> rows;
-  std::vector<std::int32_t> labels;
-  std::vector<double> distances;
+using Bytes = std::vector<std::byte>;
+
+/// The probes that have passed in this process. One covers another that asks for less.
+class PassedProbes {
+ public:
+  static PassedProbes& instance() {
+    static PassedProbes passed;
+    return passed;
+  }
+
+  bool cover(const Probe& probe, const std::string& card) {
+    const std::scoped_lock lock(mutex_);
+    const unsigned wanted = abilities(probe);
+    return std::ranges::any_of(passed_[kind(probe, card)],
+                               [&](unsigned had) { return (had & wanted) == wanted; });
+  }
+  void add(const Probe& probe, const std::string& card) {
+    const std::scoped_lock lock(mutex_);
+    passed_[kind(probe, card)].push_back(abilities(probe));
+  }
+
+ private:
+  using Kind = std::tuple<std::string, GpuMethod, DataType, std::int64_t, bool>;
+
+  static Kind kind(const Probe& probe, const std::string& card) {
+    const Job& job = probe.job;
+    return {card, probe.plan.method, job.stored_type, job.features, job.task == Task::transform};
+  }
+  static unsigned abilities(const Probe& probe) {
+    const Job& job = probe.job;
+    const GpuPlan& plan = probe.plan;
+    const bool fit = job.task == Task::fit;
+    unsigned bits = 0;
+    for (const bool has : {job.k > centroids_per_box, fit, fit && !job.one_pass, job.candidates > 0,
+                           plan.residents.has_arrays(), plan.keeps_sums, plan.keeps_history,
+                           plan.orders_centroids, probe.converts}) {
+      bits = 2 * bits + (has ? 1 : 0);
+    }
+    return bits;
+  }
+
+  std::mutex mutex_;
+  std::map<Kind, std::vector<unsigned>> passed_;
 };
 
-/// Each row is next to a centroid. The last centroid repeats the first, so that one row has a tie.
-KnownAnswer make_known_answer(const Job& job, std::int64_t rows) {
-  const std::int64_t features = job.features;
-  KnownAnswer known;
-  std::uint32_t state = 1;
-  for (std::int64_t value = 0; value < job.k * features; ++value) {
-    state = state * 1664525U + 1013904223U;
-    const std::int64_t repeated = value - (job.k - 1) * features;
-    known.centroids.push_back(repeated >= 0 ? known.centroids[repeated] : (state >> 12) * 0x1p-10);
-  }
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const std::int64_t label = row * 17 % (job.k - 1);
-    const double* centroid = &known.centroids[label * features];
-    for (std::int64_t feature = 0; feature < features; ++feature) {
-      known.rows.push_back(
-          static_cast<float>(centroid[feature] + 1.0 / static_cast<double>(3 + feature)));
+/// Each row is next to a centroid. The last centroid repeats the first, so that some rows have a
+/// tie.
+struct KnownRows {
+  explicit KnownRows(const Job& job) : centroids(job.k * job.features) {
+    const RandomStream random(1);
+    for (std::int64_t i = 0; i < std::ssize(centroids); ++i) {
+      const std::int64_t value = i % ((job.k - 1) * job.features);
+      centroids[i] = static_cast<double>(random.below(1 << 20, value)) * 0x1p-10;
     }
-    known.labels.push_back(static_cast<std::int32_t>(label));
-    known.distances.push_back(canonical_distance(&known.rows[row * features], centroid, features));
+    for (std::int64_t i = 0; i < job.rows * job.features; ++i) {
+      const std::int64_t label = i / job.features * 17 % (job.k - 1);
+      wide.push_back(centroids[label * job.features + i % job.features] +
+                     static_cast<double>(1 + i % 5) / 64);
+    }
+    narrow.assign(wide.begin(), wide.end());
   }
-  return known;
+
+  Input input(const Job& job) const {
+    if (job.stored_type == DataType::float64)
+      return MatrixView<double>{wide.data(), job.rows, job.features};
+    return MatrixView<float>{narrow.data(), job.rows, job.features};
+  }
+
+  Bytes starting_arrays(const Probe& probe) const {
+    Bytes bytes(bytes_of<ProbeArrays>(probe.job, probe.plan));
+    const auto at = sliced<ProbeArrays>(probe.job, probe.plan, bytes.data());
+    std::ranges::copy(centroids, at.centroids);
+    std::ranges::copy(centroids, at.moved_centroids);
+    // One centroid takes over another's rows, and another leaves its own.
+    const std::int64_t features = probe.job.features;
+    std::copy_n(&wide[features], features, &at.moved_centroids[2 * features]);
+    at.moved_centroids[0] += 64;
+    *at.jury = {.rate = 0x1p-18, .largest_mass = 0x1p30, .units = 0x1p50};
+    return bytes;
+  }
+
+  std::vector<double> centroids;
+  std::vector<double> wide;
+  std::vector<float> narrow;
+};
+
+/// Returns the answers that come to the host.
+std::vector<double> label_rows(const Job& job, Passes& passes, const ProbeArrays& at) {
+  const Centroids centroids{at.centroids, job.k, job.features};
+  std::vector<double> answers;
+  if (job.task == Task::transform) {
+    passes.all_distances(centroids, [&](std::int64_t /*first*/, std::span<double> distances) {
+      answers.insert(answers.end(), distances.begin(), distances.end());
+    });
+    return answers;
+  }
+  std::vector<std::int64_t> sizes(job.k);
+  ExactSum inertia;
+  const auto keep = [&](std::int64_t /*first*/, auto labels, auto distances) {
+    for (std::size_t i = 0; i < labels.size(); ++i)
+      answers.insert(answers.end(), {static_cast<double>(labels[i]), distances[i]});
+  };
+  passes.label(centroids, {keep, true, sizes, &inertia});
+  answers.insert(answers.end(), sizes.begin(), sizes.end());
+  answers.push_back(inertia.value());
+  return answers;
+}
+
+void fit_rows(const Job& job, Passes& passes, Arrays& arrays, const ProbeArrays& at) {
+  if (job.task != Task::fit) return;
+  const Centroids centroids{at.centroids, job.k, job.features};
+  const MovingCentroids moved{at.moved_centroids, at.weights, job.k, job.features};
+  const ClusterSums sums{job.sums, job.k, at.sums, at.touched};
+  const std::span farthest(at.rankings, ProbeArrays::ranked);
+  passes.sum_clusters(centroids, sums, at.counts);
+  passes.sum_clusters(moved.view(), sums, at.counts);
+  arrays.clear(at.counts);  // They depend on the method.
+  arrays.run(
+      MoveToMeans{{job.features, job.stored_type, false}, sums, moved, centroids[1], at.terms});
+  if (job.one_pass) return;
+  passes.find_farthest_rows(centroids, farthest);
+  passes.gather_rows(farthest, at.gathered);
+  if (job.candidates == 0) return;
+  const Centroids seeds = centroids.slice(0, 2);
+  passes.draw_rows(seeds, RandomStream(2),
+                   {at.rankings + ProbeArrays::ranked, ProbeArrays::ranked});
+  passes.sum_gains(seeds, centroids.slice(2, ProbeArrays::ranked), at.jury, at.gains);
+}
+
+/// The re-check can hide a broken screen, so its scores are held to their bound. `at` is a copy of
+/// the workspace after a pass.
+bool scores_are_sound(const Job& job, const GpuWorkspace& at) {
+  const std::int64_t width = padded_features(job.features);
+  const auto widened = [&](const HalfBits* operands, std::int64_t index) {
+    std::vector<double> values(width);
+    std::vector<double> scratch(width);
+    Rows(MatrixView<Float16>{reinterpret_cast<const Float16*>(operands) + index * width, 1, width})
+        .copy_row(0, reinterpret_cast<std::byte*>(scratch.data()), values.data());
+    return values;
+  };
+  const double allowed = make_bound_model(job.features, 1, 1).accumulation;
+  const std::int64_t members = std::min<std::int64_t>(job.k, screen_position_multiple);
+  for (std::int64_t row = 0; row < job.rows; ++row) {
+    const std::vector<double> x = widened(at.rounded_rows, row);
+    double best = HUGE_VAL;
+    double largest = 0;
+    for (std::int64_t position = 0; position < members; ++position) {
+      const std::vector<double> c = widened(at.rounded_centroids, position);
+      best = std::min(
+          best, std::inner_product(x.begin(), x.end(), c.begin(), double{at.biases[position]}));
+      largest = std::max<double>(largest, at.centroid_norms[position].squared);
+    }
+    if (!(std::abs(at.leaders[row].best - best) <=
+          allowed * (at.row_norms[row].squared / 2 + largest)))
+      return false;
+  }
+  return true;
+}
+
+/// Picks two rows and scales them, and converts two more as they are, all within the chunk's
+/// buffer.
+void queue_conversions(const Rows& rows, const GpuWorkspace& at, const OwnedStream& stream) {
+  auto* const picked = reinterpret_cast<std::int64_t*>(at.rows[0] + 16 * rows.row_bytes());
+  AnyView view = rows_of(*rows.view(), 0, 2);
+  view.data = at.rows[0];
+  check_launch(list_picked({.first = 1}, 0, 2, picked, stream.get()), "list_picked");
+  for (const bool scales : {false, true}) {
+    check_launch(convert_rows({.view = view,
+                               .picked = picked,
+                               .to_unit_length = scales,
+                               .rows = at.rows[0] + (scales ? 6 : 4) * rows.row_bytes()},
+                              stream.get()),
+                 "convert_rows");
+  }
+}
+
+bool conversions_are_right(const Input& input, const std::byte* converted) {
+  Rows rows(input);
+  const std::int64_t bytes = 2 * rows.row_bytes();
+  std::vector<double> scratch(2 * rows.features());
+  const auto matches = [&](const std::byte* values) {
+    const RowBlock block = rows.read(1, 2, reinterpret_cast<std::byte*>(scratch.data()));
+    return std::equal(values, values + bytes, static_cast<const std::byte*>(block.values));
+  };
+  if (!matches(converted)) return false;
+  rows.set_scaling({.to_unit_length = true});
+  return matches(converted + bytes);
+}
+
+std::string find_problem(const Probe& probe, Session& session) {
+  const Job& job = probe.job;
+  const KnownRows known(job);
+  const Rows rows(known.input(job));
+  const RowFacts facts{};
+  HostMemory memory;
+  ThreadPool this_thread(1);
+  const BackendContext context{rows, facts, memory, this_thread, {}, [](std::int64_t) {}, {}};
+  HostArrays host_arrays(this_thread);
+
+  Bytes expected = known.starting_arrays(probe);
+  Bytes found = expected;
+  PlainPasses plain(context, rows, job);
+  const auto plain_at = sliced<ProbeArrays>(job, probe.plan, expected.data());
+  const std::vector<double> answers = label_rows(job, plain, plain_at);
+  fit_rows(job, plain, host_arrays, plain_at);
+
+  const OwnedStream& stream = session.stream;
+  const ProbeBytes bytes(probe);
+  std::byte* const workspace = session.workspace.value().data();
+  const std::int64_t workspace_bytes = bytes.device - bytes.arrays;
+  std::byte* const pinned =
+      session.transfer.value().data() + bytes_of<GpuTransferBuffers>(job, probe.plan);
+  std::byte* const workspace_copy = pinned + small_read_bytes + bytes.arrays;
+  // So that a kernel which writes nothing leaves no wild index behind.
+  stream.fill(workspace, workspace_bytes);
+  session.wait();
+  CudaPasses passes(context, rows, job, probe.plan, session,
+                    {.frame_sample = {known.centroids.data(), job.k, job.features}});
+  CudaArrays device_arrays(session, workspace + workspace_bytes, bytes.arrays,
+                           passes.workspace().sort, pinned);
+  const bool on_device = bytes.arrays > 0;
+  if (on_device) {
+    stream.copy(device_arrays.data(), found.data(), bytes.arrays);
+    check_launch(launch_every_step_empty(stream.get()), "launch_step");
+  }
+  const auto at =
+      sliced<ProbeArrays>(job, probe.plan, on_device ? device_arrays.data() : found.data());
+
+  if (label_rows(job, passes, at) != answers)
+    return "it gave wrong labels or distances in its self-test";
+  if (is_screen(probe.plan.method)) stream.copy(workspace_copy, workspace, workspace_bytes);
+  fit_rows(job, passes, on_device ? static_cast<Arrays&>(device_arrays) : host_arrays, at);
+  if (probe.converts) {
+    queue_conversions(rows, passes.workspace(), stream);
+    stream.copy(session.transfer->data(), passes.workspace().rows[0] + 4 * rows.row_bytes(),
+                4 * rows.row_bytes());
+  }
+  if (on_device) device_arrays.start_download();
+  session.wait();
+  if (on_device) std::ranges::copy(device_arrays.downloaded(), found.begin());
+
+  if (is_screen(probe.plan.method) &&
+      !scores_are_sound(job, sliced<GpuWorkspace>(job, probe.plan, workspace_copy))) {
+    return "it gave wrong scores in its self-test";
+  }
+  if (probe.converts && !conversions_are_right(known.input(job), session.transfer->data()))
+    return "it converted rows wrongly in its self-test";
+  return found == expected ? "" : "it gave wrong sums or seeds in its self-test";
 }
 
 }  // namespace
 
-std::string probe(GpuMethod method, std::int64_t job_features, Session& session) {
-  const auto [job, plan] = plan_gpu_probe(method, job_features);
-  const auto rows = static_cast<std::int32_t>(plan.chunk_rows);
-  const KnownAnswer known = make_known_answer(job, rows);
-  std::vector<std::int32_t> labels(rows);
-  std::vector<double> distances(rows);
-  std::array<std::int32_t, max_segments> rechecked{};
-
-  std::vector<std::byte> tables(bytes_of<GpuHostTables>(job, plan));
-  const auto host = sliced<GpuHostTables>(job, plan, tables.data());
-  const auto device = sliced<GpuWorkspace>(job, plan, session.memory.data());
-  HostMemory unused;
-  Search search(job, plan, device, host, unused, session);
-  const OwnedStream& stream = session.stream;
-  const DrainGuard drain(stream);
-
-  // So that a kernel which writes nothing leaves no wild index behind.
-  stream.fill(static_cast<std::byte*>(session.memory.data()), bytes_of<GpuWorkspace>(job, plan));
-  stream.copy(reinterpret_cast<float*>(device.rows[0]), known.rows.data(), std::ssize(known.rows));
-  search.begin({known.centroids.data(), job.k, job.features}, Goal::labels_and_distances);
-  stream.copy(labels.data(), search.nearest({.rows = {device.rows[0], job.features, rows, false}}),
-              rows);
-  stream.copy(distances.data(), device.distances, rows);
-  if (is_screen(method))
-    stream.copy(rechecked.data(), device.list_sizes + max_segments, max_segments);
-  stream.wait();
-
-  if (labels != known.labels) return "it gave wrong labels in its self-test";
-  if (distances != known.distances) return "it gave wrong distances in its self-test";
-  // The re-check can hide a broken screen. A sound one leaves only the tie, in both its groups.
-  if (is_screen(method) && std::reduce(rechecked.begin(), rechecked.end()) != plan.groups) {
-    return "it gave wrong scores in its self-test";
-  }
-  return {};
+std::string run_probe(const Probe& probe, Session& session, const std::string& card) {
+  PassedProbes& passed = PassedProbes::instance();
+  if (passed.cover(probe, card)) return {};
+  std::string problem = find_problem(probe, session);
+  if (problem.empty()) passed.add(probe, card);
+  return problem;
 }
 
 }  // namespace tilemeans::detail

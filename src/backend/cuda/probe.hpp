@@ -6,8 +6,8 @@
 
 namespace tilemeans::detail {
 
-/// Runs a small search with a known answer through `method`, in the session's memory. Returns what
-/// was wrong with the result, or nothing if it was right.
-std::string probe(GpuMethod method, std::int64_t job_features, Session& session);
+/// Runs a probe in the session's memory, unless this process has already seen its kernels pass on
+/// that card. Returns what was wrong with their answers, or nothing.
+std::string run_probe(const Probe& probe, Session& session, const std::string& card);
 
 }  // namespace tilemeans::detail

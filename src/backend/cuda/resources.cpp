@@ -8,9 +8,40 @@
 
 #include "src/backend/cuda/plan/gpu_workspace.hpp"
 #include "src/base/errors/cuda_codes.hpp"
-#include "src/base/thread_pool.hpp"
 
 namespace tilemeans::detail {
+namespace {
+
+/// The library does not link the driver. Null if it has no such function.
+template <class Function>
+Function* driver_function(const char* name) noexcept {
+  void* symbol = nullptr;
+#if CUDART_VERSION >= 12050
+  ignore(cudaGetDriverEntryPointByVersion(name, &symbol, 12000, cudaEnableDefault));
+#else
+  ignore(cudaGetDriverEntryPoint(name, &symbol, cudaEnableDefault));
+#endif
+  return reinterpret_cast<Function*>(symbol);
+}
+
+struct ContextFunctions {
+  static const ContextFunctions& get() noexcept {
+    static const ContextFunctions functions;
+    return functions;
+  }
+  bool exist() const {
+    return retain != nullptr && release != nullptr && push != nullptr && pop != nullptr;
+  }
+
+  CUresult (*retain)(CUcontext*, CUdevice) =
+      driver_function<decltype(cuDevicePrimaryCtxRetain)>("cuDevicePrimaryCtxRetain");
+  CUresult (*release)(CUdevice) =
+      driver_function<decltype(cuDevicePrimaryCtxRelease)>("cuDevicePrimaryCtxRelease");
+  CUresult (*push)(CUcontext) = driver_function<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent");
+  CUresult (*pop)(CUcontext*) = driver_function<decltype(cuCtxPopCurrent)>("cuCtxPopCurrent");
+};
+
+}  // namespace
 
 int current_device() {
   int device = 0;
@@ -20,26 +51,39 @@ int current_device() {
 
 DeviceScope::DeviceScope(int device) {
   if (const cudaError_t status = enter(device); status != cudaSuccess) {
-    throw_cuda_error(status, {.name = "cudaSetDevice", .device = device});
+    throw_cuda_error(status, {.name = "cudaInitDevice", .device = device});
   }
 }
 
 DeviceScope::~DeviceScope() {
-  // A new thread starts on GPU 0, and going back there would make a context on it.
-  if (previous_ >= 0 && !ThreadPool::is_helper_thread()) ignore(cudaSetDevice(previous_));
+  if (pushed_ < 0) return;
+  CUcontext popped = nullptr;
+  ContextFunctions::get().pop(&popped);
+  ContextFunctions::get().release(pushed_);
 }
 
+// Going back with cudaSetDevice would make a context on GPU 0, where every thread starts. So the
+// GPU's context is pushed on the driver's stack, whose top the runtime works on.
 cudaError_t DeviceScope::enter(int device) noexcept {
   int current = 0;
   cudaError_t status = cudaGetDevice(&current);
   if (status != cudaSuccess || current == device) return status;
-  status = cudaSetDevice(device);
-  if (status == cudaSuccess) {
-    previous_ = current;
+  status = cudaInitDevice(device, 0, 0);
+  if (status != cudaSuccess) return status;
+  const ContextFunctions& driver = ContextFunctions::get();
+  if (!driver.exist()) return cudaErrorInsufficientDriver;
+  // The driver's codes have the same numbers as the runtime's, and its devices those of the
+  // ordinals.
+  CUcontext context = nullptr;
+  if (const CUresult result = driver.retain(&context, device); result != CUDA_SUCCESS)
+    return static_cast<cudaError_t>(result);
+  const CUresult result = driver.push(context);
+  if (result == CUDA_SUCCESS) {
+    pushed_ = device;
   } else {
-    ignore(cudaSetDevice(current));
+    driver.release(device);
   }
-  return status;
+  return static_cast<cudaError_t>(result);
 }
 
 OwnedStream::OwnedStream() {
@@ -52,7 +96,15 @@ OwnedStream::~OwnedStream() {
   ignore(cudaStreamDestroy(stream_));
 }
 
+bool OwnedStream::is_idle() const noexcept {
+  const DeviceScope scope(device_, std::nothrow);
+  const cudaError_t status = cudaStreamQuery(stream_);
+  ignore(status);
+  return status != cudaErrorNotReady;
+}
+
 void OwnedStream::drain() const noexcept {
+  if (is_idle()) return;
   const DeviceScope scope(device_, std::nothrow);
   ignore(cudaStreamSynchronize(stream_));
 }
@@ -82,8 +134,21 @@ void OwnedStream::copy_lines(void* destination, std::int64_t destination_pitch, 
   }
 }
 
-Event::Event() {
-  check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+Event::Event(unsigned flags) {
+  check(cudaEventCreateWithFlags(&event_, flags), "cudaEventCreateWithFlags");
+}
+
+bool Event::is_reached() const {
+  const cudaError_t status = cudaEventQuery(event_);
+  if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+  ignore(status);
+  return status == cudaSuccess;
+}
+
+double Event::seconds_since(const Event& earlier) const {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, earlier.event_, event_), "cudaEventElapsedTime");
+  return milliseconds / 1000.0;
 }
 
 Event::~Event() {
@@ -94,16 +159,13 @@ Event::~Event() {
 DeviceBuffer::DeviceBuffer(const DeviceAllocator& allocator, std::int64_t bytes,
                            const OwnedStream& stream)
     : allocator_(allocator), bytes_(bytes), stream_(stream) {
-  const auto size = static_cast<std::size_t>(bytes);
+  // Not from CUDA's pool, which grows in steps of 32 MiB and would overrun a tight budget.
   if (allocator.resource != nullptr) {
     allocate_from_resource();
-  } else if (const cudaError_t status = allocator.stream_ordered
-                                            ? cudaMallocAsync(&data_, size, stream.get())
-                                            : cudaMalloc(&data_, size);
+  } else if (const cudaError_t status = cudaMalloc(&data_, static_cast<std::size_t>(bytes));
              status != cudaSuccess) {
-    const char* call = allocator.stream_ordered ? "cudaMallocAsync" : "cudaMalloc";
-    require_live_context(stream.get(), call);
-    throw_cuda_error(status, {.name = call, .requested_bytes = bytes});
+    require_live_context(stream.get(), "cudaMalloc");
+    throw_cuda_error(status, {.name = "cudaMalloc", .requested_bytes = bytes});
   }
   allocator.counter->add(bytes);
   try {
@@ -111,7 +173,7 @@ DeviceBuffer::DeviceBuffer(const DeviceAllocator& allocator, std::int64_t bytes,
       throw InvalidArgument("Execution::device_resource returned memory that is not aligned to " +
                             std::to_string(device_alignment) + " bytes");
     }
-    stream.wait();
+    if (allocator.resource != nullptr) stream.wait();
   } catch (...) {
     release();
     throw;
@@ -140,10 +202,11 @@ void DeviceBuffer::release() noexcept {
   const DeviceScope scope(device_, std::nothrow);
   if (allocator_.resource != nullptr) {
     allocator_.resource->deallocate(data_, static_cast<std::size_t>(bytes_), stream_.get());
+    stream_.drain();  // Only then does a pool give the memory back, for the next plan to see.
   } else {
-    ignore(allocator_.stream_ordered ? cudaFreeAsync(data_, stream_.get()) : cudaFree(data_));
+    stream_.drain();
+    ignore(cudaFree(data_));
   }
-  stream_.drain();  // Only then does a pool give the memory back, for the next plan to see.
   allocator_.counter->remove(bytes_);
 }
 
@@ -171,14 +234,8 @@ TransferBuffer::~TransferBuffer() {
 
 int device_holding(const void* pointer, const char* what) {
   // The driver is asked first, as the runtime would make a context on the current device.
-  void* symbol = nullptr;
-#if CUDART_VERSION >= 12050
-  ignore(cudaGetDriverEntryPointByVersion("cuPointerGetAttributes", &symbol, 12000,
-                                          cudaEnableDefault));
-#else
-  ignore(cudaGetDriverEntryPoint("cuPointerGetAttributes", &symbol, cudaEnableDefault));
-#endif
-  const auto ask_driver = reinterpret_cast<decltype(&cuPointerGetAttributes)>(symbol);
+  const auto ask_driver =
+      driver_function<decltype(cuPointerGetAttributes)>("cuPointerGetAttributes");
   unsigned type = 0;  // Both give 0 for memory that CUDA does not know.
   int device = -1;
   CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,

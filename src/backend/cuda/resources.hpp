@@ -36,7 +36,7 @@ class DeviceScope : Immovable {
  private:
   cudaError_t enter(int device) noexcept;
 
-  int previous_ = -1;
+  int pushed_ = -1;
 };
 
 /// A stream that does not wait for the default one.
@@ -47,6 +47,8 @@ class OwnedStream : Immovable {
 
   cudaStream_t get() const { return stream_; }
   void wait() const { check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }
+  /// Whether nothing queued can touch memory any more.
+  bool is_idle() const noexcept;
   /// Returns when nothing queued can touch memory any more.
   void drain() const noexcept;
 
@@ -84,13 +86,16 @@ class DrainGuard : Immovable {
 
 class Event : Immovable {
  public:
-  Event();
+  explicit Event(unsigned flags = cudaEventDisableTiming);
   ~Event();
 
   void record(cudaStream_t stream) const {
     check(cudaEventRecord(event_, stream), "cudaEventRecord");
   }
-  void wait() const { check(cudaEventSynchronize(event_), "cudaEventSynchronize"); }
+  /// True too if it was never recorded.
+  bool is_reached() const;
+  /// Both events are reached, and were made for timing.
+  double seconds_since(const Event& earlier) const;
 
   /// Makes what is queued on `later` from now on wait for what is on `earlier` now.
   void order(cudaStream_t earlier, const OwnedStream& later) const {
@@ -109,7 +114,6 @@ class Event : Immovable {
 /// Where device memory comes from, and where it is counted.
 struct DeviceAllocator {
   DeviceMemoryResource* resource = nullptr;  ///< Null for CUDA's own.
-  bool stream_ordered = true;                ///< Whether the GPU has memory pools.
   MemoryCounter* counter = nullptr;
 };
 
@@ -119,7 +123,8 @@ class DeviceBuffer : Immovable {
   DeviceBuffer(const DeviceAllocator& allocator, std::int64_t bytes, const OwnedStream& stream);
   ~DeviceBuffer() { release(); }
 
-  void* data() const { return data_; }
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::int64_t bytes() const { return bytes_; }
 
  private:
   void allocate_from_resource();
@@ -138,7 +143,10 @@ class TransferBuffer : Immovable {
   TransferBuffer(HostMemory& memory, std::int64_t bytes);
   ~TransferBuffer();
 
-  void* data() const { return pinned_ != nullptr ? pinned_ : pageable_.data(); }
+  std::byte* data() const {
+    return pinned_ != nullptr ? static_cast<std::byte*>(pinned_) : pageable_.data();
+  }
+  std::int64_t bytes() const { return bytes_; }
   bool pinned() const { return pinned_ != nullptr; }
 
  private:

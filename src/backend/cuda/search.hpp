@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "kernels/cuda/kernels.hpp"
 #include "src/backend/cuda/centroid_pages.hpp"
@@ -19,33 +19,35 @@ struct Chunk {
 
 enum class Goal {
   labels,
-  labels_and_distances,  ///< The distances go to the workspace's.
-  lower_distances,       ///< Lowers the workspace's distances; the labels mean nothing.
-  gains,                 ///< For `add_gains`.
+  labels_and_distances,
+  lower_distances,  ///< The labels mean nothing.
+  gains,            ///< For `add_gains`.
 };
 
 /// Queues the kernels that find a chunk's nearest centroids, by the plan's method:
 ///
 ///   select groups by the history > screen them > judge the scores > re-check > choose
 ///
-/// A step takes the chunks in order, and its caller waits for the stream before the next step.
+/// A pass takes the chunks in order.
 class Search {
  public:
-  /// `between_pages` is called whenever a further page has been loaded.
-  Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device, const GpuHostTables& host,
-         HostMemory& host_memory, Session& session, std::function<void()> between_pages = {});
+  Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
+         const GpuTransferBuffers& transfer, const GpuHostTables& host, Session& session,
+         Centroids frame_sample, const std::function<void(std::int64_t)>& poll);
 
-  void begin(Centroids centroids, Goal goal);
+  /// Kernels add to `counts` the pairs that only they know of.
+  void begin(Centroids centroids, Goal goal, PassCounts* counts);
   void forget_centroids() { pages_.forget(); }
 
-  /// Returns where on the device the labels will be.
-  const std::int32_t* nearest(const Chunk& chunk);
+  /// Returns where on the device the labels will be. The chunk's `distances` are written or lowered
+  /// if that is the goal, and may be overwritten if not.
+  const std::int32_t* nearest(const Chunk& chunk, double* distances);
 
-  /// Adds to the workspace's gains, given its distances. The candidates are at most one page.
-  void add_gains(const Chunk& chunk, double unit);
+  /// `distances` are the jurors', and 0 for other rows. The candidates are at most one page.
+  void add_gains(const Chunk& chunk, const double* distances, const Jury* jury, Limb* gains);
 
-  /// The pairs of this step that the device's counters leave out.
-  double unpruned_pairs() const { return unpruned_pairs_; }
+  /// The pairs since the last call that the kernels have not counted.
+  Limb take_uncounted_pairs() { return std::exchange(uncounted_pairs_, 0); }
 
  private:
   void search_page(const Chunk& chunk, std::int32_t* labels, const double* ceilings);
@@ -54,6 +56,8 @@ class Search {
   Recheck narrow_down(const Chunk& chunk, const Decisions& decisions);
   void screen(const Chunk& chunk, const SegmentWork& work);
   void screen_with_cublas(const HalfBits* rows, const SegmentWork& work);
+  LaunchLimits launch_limits() const;
+  void pace(const Chunk& chunk) const;
   bool needs_preparing(const Chunk& chunk);
   std::int64_t prepared_offset(const Chunk& chunk) const {
     return plan_.keeps_prepared ? chunk.first : 0;
@@ -61,17 +65,18 @@ class Search {
 
   const GpuPlan& plan_;
   const GpuWorkspace& device_;
+  const GpuTransferBuffers& transfer_;
   Session& session_;
   const OwnedStream& stream_;
-  std::function<void()> between_pages_;
+  const std::function<void(std::int64_t)>& poll_;
   std::int32_t padded_features_;
   std::int64_t row_count_;
   CentroidPages pages_;
 
   Goal goal_ = Goal::labels;
   std::int64_t prepared_end_ = 0;  ///< Rows before this one are prepared, in the present frame.
-  double unpruned_pairs_ = 0;
-  std::array<std::int32_t, max_segments> list_sizes_{};
+  PassCounts* counts_ = nullptr;
+  Limb uncounted_pairs_ = 0;
 };
 
 }  // namespace tilemeans::detail

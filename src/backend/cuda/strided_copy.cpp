@@ -1,7 +1,5 @@
 // Copies between a caller's device memory and the host. They take no device memory.
 
-#include "src/backend/cuda/strided_copy.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -30,6 +28,19 @@ struct FollowingStream {
   OwnedStream stream;
 };
 
+/// Copies a host view into rows that are `row_stride` values apart.
+void pack_rows(const AnyView& view, std::byte* rows, std::int64_t row_stride) {
+  const std::int64_t size = size_of(view.type);
+  const std::int64_t run = view.feature_stride == 1 ? view.features : 1;
+  for (std::int64_t row = 0; row < view.rows; ++row) {
+    for (std::int64_t feature = 0; feature < view.features; feature += run) {
+      const std::int64_t index = row * view.row_stride + feature * view.feature_stride;
+      std::memcpy(rows + (row * row_stride + feature) * size,
+                  static_cast<const std::byte*>(view.data) + index * size, run * size);
+    }
+  }
+}
+
 void download_columns(const AnyView& view, const OwnedStream& stream, std::byte* out) {
   const std::int64_t size = size_of(view.type);
   std::vector<std::byte> buffer(std::min(tile_rows, view.rows) * tile_features * size);
@@ -50,18 +61,6 @@ void download_columns(const AnyView& view, const OwnedStream& stream, std::byte*
 }
 
 }  // namespace
-
-void pack_rows(const AnyView& view, std::byte* rows, std::int64_t row_stride) {
-  const std::int64_t size = size_of(view.type);
-  const std::int64_t run = view.feature_stride == 1 ? view.features : 1;
-  for (std::int64_t row = 0; row < view.rows; ++row) {
-    for (std::int64_t feature = 0; feature < view.features; feature += run) {
-      const std::int64_t index = row * view.row_stride + feature * view.feature_stride;
-      std::memcpy(rows + (row * row_stride + feature) * size,
-                  static_cast<const std::byte*>(view.data) + index * size, run * size);
-    }
-  }
-}
 
 void read_device_rows(const AnyView& view, std::int64_t first, std::int64_t count, void* out) {
   if (count == 0) return;
@@ -87,8 +86,7 @@ void read_device_rows(const AnyView& view, std::int64_t first, std::int64_t coun
 }
 
 void write_to_device(void* destination, const void* source, std::int64_t bytes, Stream stream) {
-  if (bytes == 0) return;
-  const FollowingStream following(destination, "the labels", stream);
+  const FollowingStream following(destination, "the outputs", stream);
   following.stream.copy_bytes(destination, source, bytes);
   following.stream.wait();
 }

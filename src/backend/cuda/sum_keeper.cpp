@@ -1,8 +1,9 @@
 #include "src/backend/cuda/sum_keeper.hpp"
 
 #include <algorithm>
+#include <atomic>
 
-#include "kernels/cuda/row_terms.hpp"
+#include "src/backend/sum_writer.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -16,14 +17,15 @@ constexpr unsigned char no_label_byte = 0xff;
 
 SumKeeper::SumKeeper(const BackendContext& context, const Job& job, const GpuPlan& plan,
                      const GpuWorkspace& device, const GpuTransferBuffers& transfer,
-                     const GpuHostTables& host, const OwnedStream& stream)
+                     const GpuHostTables& host, Session& session)
     : context_(context),
       job_(job),
       plan_(plan),
       device_(device),
       transfer_(transfer),
       host_(host),
-      stream_(stream) {
+      session_(session),
+      stream_(session.stream) {
   if (job.task != Task::fit || plan.keeps_row_state || plan.chunk_rows >= job.rows) return;
   if (plan.spills_labels) {
     summed_labels_.emplace(context.spill_directory);
@@ -32,15 +34,22 @@ SumKeeper::SumKeeper(const BackendContext& context, const Job& job, const GpuPla
   }
 }
 
-void SumKeeper::begin(const ClusterSums& sums) {
+void SumKeeper::begin(const ClusterSums& sums, PassCounts* counts) {
+  const bool on_host = !plan_.residents.has_arrays();
   sums_ = sums;
-  changed_on_host_ = 0;
-  if (plan_.keeps_sums) stream_.fill(device_.touched, job_.k);
+  on_device_ = on_host ? ClusterSums{sums.layout, sums.count, device_.sums, device_.touched} : sums;
+  device_counts_ = counts;
+  host_counts_ = {};
+  if (on_host && plan_.keeps_sums) stream_.fill(on_device_.touched, sums.count);
   if (!first_pass_) return;
-  const std::int64_t limbs = job_.k * job_.sums.record_limbs();
-  std::fill_n(sums.limbs, limbs, Limb{0});
-  std::fill_n(sums.touched, job_.k, std::uint8_t{1});
-  if (plan_.keeps_sums) stream_.fill(device_.sums, limbs);
+  const std::int64_t limbs = sums.count * sums.layout.record_limbs();
+  if (on_host) {
+    std::fill_n(sums.limbs, limbs, Limb{0});
+    std::fill_n(sums.touched, sums.count, std::uint8_t{1});
+  } else {
+    stream_.fill(sums.touched, sums.count, 1);
+  }
+  if (plan_.keeps_sums) stream_.fill(on_device_.limbs, limbs);
   if (plan_.keeps_row_state) stream_.fill(device_.summed_labels, job_.rows, no_label_byte);
 }
 
@@ -55,9 +64,13 @@ const std::int32_t* SumKeeper::load_summed_labels(ChunkSpan span) const {
   return buffer;
 }
 
-void SumKeeper::queue(ChunkSpan span, const Chunk& chunk, const std::int32_t* labels) {
+void SumKeeper::queue(ChunkSpan span, const Chunk& chunk, const std::int32_t* labels,
+                      Limb uncounted_pairs) {
   if (!plan_.keeps_row_state) stream_.copy(transfer_.labels[span.slot], labels, span.count);
-  if (!plan_.keeps_sums) return;
+  if (!plan_.keeps_sums) {
+    host_counts_.pairs_scored += uncounted_pairs;
+    return;
+  }
   if (!plan_.keeps_row_state) {
     stream_.copy(device_.summed_labels, load_summed_labels(span), span.count);
   }
@@ -67,16 +80,16 @@ void SumKeeper::queue(ChunkSpan span, const Chunk& chunk, const std::int32_t* la
                                   .summed_labels = device_.summed_labels +
                                                    (plan_.keeps_row_state ? span.first : 0),
                                   .layout = job_.sums,
-                                  .sums = device_.sums,
-                                  .touched = device_.touched,
-                                  .counters = device_.counters},
+                                  .sums = on_device_.limbs,
+                                  .touched = on_device_.touched,
+                                  .counters = device_counts_,
+                                  .uncounted_pairs = uncounted_pairs},
                                  stream_.get()),
                "move_changed_rows");
 }
 
-void SumKeeper::complete(ChunkSpan span) {
-  if (plan_.keeps_row_state) return;
-  if (!plan_.keeps_sums) move_rows_on_host(span);
+void SumKeeper::complete(const Rows& rows, ChunkSpan span) {
+  if (!plan_.keeps_sums) move_rows_on_host(rows, span);
   const std::int32_t* labels = transfer_.labels[span.slot];
   if (summed_labels_) {
     summed_labels_->store(span.first, span.count, labels);
@@ -85,47 +98,45 @@ void SumKeeper::complete(ChunkSpan span) {
   }
 }
 
-void SumKeeper::move_rows_on_host(ChunkSpan span) {
+void SumKeeper::move_rows_on_host(const Rows& rows, ChunkSpan span) {
   const std::int32_t* from = load_summed_labels(span);
   const std::int32_t* to = transfer_.labels[span.slot];
-  for (std::int64_t row = 0; row < span.count;) {
-    if (from[row] == to[row]) {
-      ++row;
-      continue;
-    }
-    std::int64_t count = std::min(plan_.staging_rows, span.count - row);
-    while (from[row + count - 1] == to[row + count - 1]) --count;
-    const RowBlock block = context_.rows.read(span.first + row, count, host_.row_scratch);
-    for (std::int64_t offset = 0; offset < count; ++offset, ++row) {
+  const auto workers = static_cast<int>(std::min<std::int64_t>(job_.threads, plan_.staging_rows));
+  const std::int64_t piece = plan_.staging_rows / workers;
+  SumLocks locks;
+  std::atomic<Limb> changed = 0;
+  const auto move_piece = [&](std::int64_t index, int worker) {
+    std::int64_t first = index * piece;
+    std::int64_t end = std::min<std::int64_t>(first + piece, span.count);
+    while (first < end && from[first] == to[first]) ++first;
+    while (first < end && from[end - 1] == to[end - 1]) --end;
+    if (first == end) return;
+    const RowBlock block =
+        rows.read(span.first + first, end - first,
+                  host_.row_scratch + worker * piece * job_.scratch_bytes_per_row);
+    SumWriter writer(sums_, rows.type(), !first_pass_, nullptr, &locks);
+    Limb moved = 0;
+    for (std::int64_t row = first; row < end; ++row) {
       if (from[row] == to[row]) continue;
-      move_row(block, offset, from[row], to[row]);
-      ++changed_on_host_;
+      writer.move(block.row(row - first, rows.row_bytes()), block.weight_pointer(row - first),
+                  from[row], to[row]);
+      ++moved;
     }
+    changed += moved;
     context_.poll(0);
-  }
+  };
+  context_.pool.run(ceil_div<std::int64_t>(span.count, piece), workers, move_piece);
+  host_counts_.rows_changed += changed;
 }
 
-void SumKeeper::move_row(const RowBlock& block, std::int64_t row, std::int32_t from,
-                         std::int32_t to) const {
-  sums_.touched[to] = 1;
-  if (from >= 0) sums_.touched[from] = 1;
-  with_compute_type(context_.rows.type(), [&]<class Row>(Row) {
-    const Row* values = static_cast<const Row*>(block.values) + row * job_.features;
-    for (std::int64_t term = 0; term <= job_.features; ++term) {
-      split_row_term(job_.sums, term, term < job_.features ? values[term] : 0,
-                     block.weights != nullptr ? block.weights + row : nullptr,
-                     [&](std::int64_t place, Limb piece) {
-                       sums_.record(to)[place] += piece;
-                       if (from >= 0) sums_.record(from)[place] -= piece;
-                     });
-    }
-  });
-}
-
-std::int64_t SumKeeper::finish() {
-  if (plan_.keeps_sums) download_touched();
+void SumKeeper::finish(PassCounts* counts) {
   first_pass_ = false;
-  return changed_on_host_;
+  if (plan_.residents.has_arrays()) return;
+  stream_.copy(&transfer_.totals->counts, device_counts_, 1);
+  session_.wait();
+  if (plan_.keeps_sums) download_touched();
+  *counts += host_counts_;
+  *counts += transfer_.totals->counts;
 }
 
 void SumKeeper::download_touched() {

@@ -111,6 +111,7 @@ constexpr std::string_view host_shortages =
     "unable to allocate|failed to allocate|error allocating|allocation failed|allocation failure|"
     "not enough memory|insufficient memory|memory exhausted|malloc failed|realloc failed|"
     "calloc failed|alloc failed|malloc async failed|malloc host failed|could not cuda malloc|"
+    "failed to cuda malloc|"
     "enomem|oom kill|oom killer|oom killed|not enough host memory|out of host memory|"
     "not enough device memory|not enough gpu memory|insufficient device memory|"
     "insufficient gpu memory";

@@ -16,7 +16,7 @@ namespace tilemeans::io::detail {
 namespace {
 
 /// A column to decode, as numbers or as kept text.
-struct Job {
+struct ColumnRead {
   std::int64_t column = 0;
   bool kept = false;
   std::int64_t width = 1;  // In float64 values, of which a `KeptCell` takes the room of two.
@@ -24,18 +24,18 @@ struct Job {
 };
 static_assert(sizeof(KeptCell) == 2 * sizeof(double));
 
-struct Jobs {
-  std::vector<Job> all;  // Kept columns come first, in their order.
+struct ColumnReads {
+  std::vector<ColumnRead> all;  // Kept columns come first, in their order.
   std::vector<std::size_t> of_piece;
   std::optional<std::size_t> of_weights;
   std::int64_t largest = 0;  // Of the fixed costs.
-  std::int64_t per_row = 0;  // Of all the jobs together.
+  std::int64_t per_row = 0;  // Of all the reads together.
 };
 
 struct Layout {
   std::int64_t batch_rows = 1;
   std::int64_t slice_rows = 1;  // Transposed at a time.
-  std::size_t open_jobs = 0;    // The others go through the scratch file.
+  std::size_t open_reads = 0;   // The others go through the scratch file.
   int group_workers = 1;        // Threads take either row groups, or the columns of one.
   int column_workers = 1;
   int staging_workers = 1;
@@ -44,24 +44,24 @@ struct Layout {
 
 class GroupReader {
  public:
-  GroupReader(ParquetFile& file, const Jobs& jobs, const Layout& layout, const Binding& binding,
-              const std::string& name, ReadContext& context, RowRange range)
+  GroupReader(ParquetFile& file, const ColumnReads& reads, const Layout& layout,
+              const Binding& binding, const std::string& name, ReadContext& context, RowRange range)
       : file_(file),
         range_(range),
-        jobs_(jobs),
+        reads_(reads),
         layout_(layout),
         binding_(binding),
         name_(name),
         context_(context),
-        sources_(jobs.all.size()) {
+        sources_(reads.all.size()) {
     for (std::size_t j = 0; j < sources_.size(); ++j) {
-      if (!jobs.all[j].kept && j < layout.open_jobs) continue;
-      sources_[j].buffer = {context.memory(), layout.batch_rows * jobs.all[j].width};
+      if (!reads.all[j].kept && j < layout.open_reads) continue;
+      sources_[j].buffer = {context.memory(), layout.batch_rows * reads.all[j].width};
     }
     for (int w = 0; w < layout.column_workers; ++w) {
       slices_.emplace_back(context.stores(), context.memory(), layout.slice_rows);
     }
-    if (layout.open_jobs < sources_.size()) {
+    if (layout.open_reads < sources_.size()) {
       scratch_ = std::make_unique<tilemeans::detail::SpillFile>(context.options().spill_directory);
     }
   }
@@ -71,8 +71,8 @@ class GroupReader {
     const std::int64_t rows = file_.group_rows(group);
     if (rows == 0) return;
     stage(group, rows);
-    for (std::size_t j = 0; j < layout_.open_jobs; ++j) {
-      sources_[j].decoder = file_.decoder(group, jobs_.all[j].column);
+    for (std::size_t j = 0; j < layout_.open_reads; ++j) {
+      sources_[j].decoder = file_.decoder(group, reads_.all[j].column);
     }
     for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
       tick(scratch_ ? (rows + done) / 2 : done);  // Staging is about half of the work.
@@ -108,21 +108,21 @@ class GroupReader {
 
   void stage(int group, std::int64_t rows) {
     std::int64_t offset = 0;
-    for (std::size_t j = layout_.open_jobs; j < sources_.size(); ++j) {
+    for (std::size_t j = layout_.open_reads; j < sources_.size(); ++j) {
       sources_[j].scratch_offset = offset;
-      offset += rows * jobs_.all[j].width * 8;
+      offset += rows * reads_.all[j].width * 8;
     }
-    const auto staged = static_cast<std::int64_t>(sources_.size() - layout_.open_jobs);
+    const auto staged = static_cast<std::int64_t>(sources_.size() - layout_.open_reads);
     run(staged, layout_.staging_workers, [&](std::int64_t index, int) {
-      const std::size_t j = layout_.open_jobs + index;
+      const std::size_t j = layout_.open_reads + index;
       Source& source = sources_[j];
-      const std::int64_t width = jobs_.all[j].width;
-      source.decoder = file_.decoder(group, jobs_.all[j].column);
+      const std::int64_t width = reads_.all[j].width;
+      source.decoder = file_.decoder(group, reads_.all[j].column);
       for (std::int64_t done = 0; done < rows; done += layout_.batch_rows) {
         tick(rows / 2 / staged * index);
         const std::int64_t count = std::min(layout_.batch_rows, rows - done);
         advance(j, done, count);
-        if (!jobs_.all[j].kept) {
+        if (!reads_.all[j].kept) {
           convert(source.strip, count, DataType::float64, source.buffer.data(), width);
         }
         scratch_->write(source.scratch_offset + done * width * 8, count * width * 8,
@@ -134,13 +134,13 @@ class GroupReader {
 
   void advance(std::size_t j, std::int64_t done, std::int64_t count) {
     Source& source = sources_[j];
-    const std::int64_t width = jobs_.all[j].width;
+    const std::int64_t width = reads_.all[j].width;
     source.strip = {reinterpret_cast<char*>(source.buffer.data()), Scalar::float64, width * 8,
                     width};
     if (!source.decoder) {
       scratch_->read(source.scratch_offset + done * width * 8, count * width * 8,
                      source.buffer.data());
-    } else if (jobs_.all[j].kept) {
+    } else if (reads_.all[j].kept) {
       source.decoder->keep(count, reinterpret_cast<KeptCell*>(source.buffer.data()));
     } else {
       source.strip = source.decoder->numbers(first_ + done, count);
@@ -163,13 +163,13 @@ class GroupReader {
       char* out = slice.values.data() + r * stores.row_bytes();
       for (std::size_t p = 0; p < binding_.features.size(); ++p) {
         const Piece& piece = binding_.features[p];
-        convert(part(jobs_.of_piece[p], start + r, piece.element, piece.width),
+        convert(part(reads_.of_piece[p], start + r, piece.element, piece.width),
                 std::min(tile, rows - r), stores.type, out + piece.feature * stores.value_bytes(),
                 stores.features());
       }
     }
-    if (jobs_.of_weights) {
-      convert(part(*jobs_.of_weights, start, 0, 1), rows, DataType::float64, slice.weights.data(),
+    if (reads_.of_weights) {
+      convert(part(*reads_.of_weights, start, 0, 1), rows, DataType::float64, slice.weights.data(),
               1);
     }
     for (std::int64_t k = 0; k < stores.kept_columns; ++k) {
@@ -182,7 +182,7 @@ class GroupReader {
 
   ParquetFile& file_;
   RowRange range_;  // All that is read of the file.
-  const Jobs& jobs_;
+  const ColumnReads& reads_;
   const Layout& layout_;
   const Binding& binding_;
   const std::string& name_;
@@ -216,12 +216,12 @@ class ParquetReader final : public Reader {
   }
 
   std::int64_t minimum_bytes(const Binding& binding) override {
-    list_jobs(binding);
+    list_reads(binding);
     return lay_out(0).bytes;
   }
 
   void read(const Binding& binding) override {
-    list_jobs(binding);
+    list_reads(binding);
     const Layout layout = lay_out(context_.share());
     context_.claim(layout.bytes);
     const Charge footer(context_.memory(), file_->held_bytes());
@@ -230,7 +230,7 @@ class ParquetReader final : public Reader {
     const std::vector<std::int64_t> starts = group_starts();
     std::deque<GroupReader> readers;
     for (int w = 0; w < layout.group_workers; ++w) {
-      readers.emplace_back(*file_, jobs_, layout, binding, name_, context_, range_within(starts));
+      readers.emplace_back(*file_, reads_, layout, binding, name_, context_, range_within(starts));
     }
     if (layout.group_workers == 1) {
       for (int g = first_group_; g < first_group_ + groups_; ++g) readers[0].read(g, starts[g]);
@@ -255,47 +255,48 @@ class ParquetReader final : public Reader {
     return {starts[first_group_], starts[first_group_ + groups_] - starts[first_group_]};
   }
 
-  void list_jobs(const Binding& binding) {
-    if (!jobs_.all.empty()) return;
+  void list_reads(const Binding& binding) {
+    if (!reads_.all.empty()) return;
     const auto add = [&](std::int64_t column, bool kept) {
       const std::int64_t width = kept ? 2 : schema().columns[column].width;
-      const Job& job = jobs_.all.emplace_back(Job{column, kept, width, file_->cost(column, kept)});
-      jobs_.largest = std::max(jobs_.largest, job.cost.fixed);
-      jobs_.per_row += job.cost.per_row + 8 * width;
+      const ColumnRead& read =
+          reads_.all.emplace_back(ColumnRead{column, kept, width, file_->cost(column, kept)});
+      reads_.largest = std::max(reads_.largest, read.cost.fixed);
+      reads_.per_row += read.cost.per_row + 8 * width;
     };
     for (const std::int64_t column : binding.kept) add(column, true);
     std::map<std::int64_t, std::size_t> of_column;
-    const auto job_for = [&](std::int64_t column) {
-      const auto [entry, fresh] = of_column.emplace(column, jobs_.all.size());
+    const auto read_for = [&](std::int64_t column) {
+      const auto [entry, fresh] = of_column.emplace(column, reads_.all.size());
       if (fresh) add(column, false);
       return entry->second;
     };
-    for (const Piece& piece : binding.features) jobs_.of_piece.push_back(job_for(piece.column));
-    if (binding.weights) jobs_.of_weights = job_for(*binding.weights);
+    for (const Piece& piece : binding.features) reads_.of_piece.push_back(read_for(piece.column));
+    if (binding.weights) reads_.of_weights = read_for(*binding.weights);
   }
 
   /// The fastest way within `room`, or else the smallest.
   Layout lay_out(std::int64_t room) const {
     const std::int64_t threads = context_.pool().threads();
-    const std::int64_t jobs = std::ssize(jobs_.all);
+    const std::int64_t reads = std::ssize(reads_.all);
     const std::int64_t row_bytes = context_.stores().bytes_per_row();
     room -= file_->held_bytes();
 
     // Arrow's cost for each call is spread over some thousand values of a column.
     const std::int64_t ideal =
-        std::max<std::int64_t>(1, std::max(4 * mib, 256 * kib * jobs) / jobs_.per_row);
-    const std::int64_t least = std::max<std::int64_t>(1, mib / 2 / jobs_.per_row);
-    Layout layout{.batch_rows = std::min(std::clamp(room / 4 / jobs_.per_row, least, ideal),
+        std::max<std::int64_t>(1, std::max(4 * mib, 256 * kib * reads) / reads_.per_row);
+    const std::int64_t least = std::max<std::int64_t>(1, mib / 2 / reads_.per_row);
+    Layout layout{.batch_rows = std::min(std::clamp(room / 4 / reads_.per_row, least, ideal),
                                          schema().rows.value_or(1))};
     layout.slice_rows = std::clamp<std::int64_t>(256 * kib / row_bytes, 1, layout.batch_rows);
-    const std::int64_t batch = layout.batch_rows * jobs_.per_row;
+    const std::int64_t batch = layout.batch_rows * reads_.per_row;
     const std::int64_t slice = layout.slice_rows * row_bytes;
 
     std::int64_t all_open = batch + slice;
-    for (const Job& job : jobs_.all) all_open += job.cost.fixed;
+    for (const ColumnRead& read : reads_.all) all_open += read.cost.fixed;
     const std::int64_t groups = std::min({threads, std::int64_t{groups_}, room / all_open});
-    if (groups > 1 && (groups > jobs || (groups == threads && groups_ >= 4 * threads))) {
-      layout.open_jobs = jobs_.all.size();
+    if (groups > 1 && (groups > reads || (groups == threads && groups_ >= 4 * threads))) {
+      layout.open_reads = reads_.all.size();
       layout.group_workers = static_cast<int>(groups);
       layout.bytes = file_->held_bytes() + groups * all_open;
       return layout;
@@ -304,16 +305,16 @@ class ParquetReader final : public Reader {
     layout.column_workers =
         static_cast<int>(std::clamp<std::int64_t>(room / 8 / slice, 1, threads));
     const std::int64_t base = batch + layout.column_workers * slice;
-    const std::int64_t for_pages = std::max(room - base, jobs_.largest);
+    const std::int64_t for_pages = std::max(room - base, reads_.largest);
     std::int64_t pages = 0;
-    for (const Job& job : jobs_.all) {
-      if (pages + job.cost.fixed > for_pages) break;
-      pages += job.cost.fixed;
-      ++layout.open_jobs;
+    for (const ColumnRead& read : reads_.all) {
+      if (pages + read.cost.fixed > for_pages) break;
+      pages += read.cost.fixed;
+      ++layout.open_reads;
     }
-    if (layout.open_jobs < jobs_.all.size()) {
-      layout.staging_workers = static_cast<int>(std::min(threads, for_pages / jobs_.largest));
-      pages = std::max(pages, layout.staging_workers * jobs_.largest);
+    if (layout.open_reads < reads_.all.size()) {
+      layout.staging_workers = static_cast<int>(std::min(threads, for_pages / reads_.largest));
+      pages = std::max(pages, layout.staging_workers * reads_.largest);
     }
     layout.bytes = file_->held_bytes() + base + pages;
     return layout;
@@ -324,7 +325,7 @@ class ParquetReader final : public Reader {
   std::unique_ptr<ParquetFile> file_;
   int first_group_ = 0;
   int groups_ = file_->groups();  // Those to read.
-  Jobs jobs_;
+  ColumnReads reads_;
 };
 
 }  // namespace

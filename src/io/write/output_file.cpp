@@ -90,15 +90,15 @@ void OutputState::flush() {
 
 OutputState& OutputAccess::take(OutputFile& file) {
   OutputState& state = *file.state_;
-  if (state.stage != OutputState::Stage::empty) {
+  if (state.status != OutputState::Status::empty) {
     throw InvalidArgument(state.name + " already has a table; use one OutputFile for each");
   }
-  state.stage = OutputState::Stage::taken;
+  state.status = OutputState::Status::taken;
   return state;
 }
 
 void write_table(Table& table, OutputState& out) {
-  if (out.stage != OutputState::Stage::taken)
+  if (out.status != OutputState::Status::taken)
     throw InvalidArgument(out.name + " is already finished");
   const tilemeans::detail::DefaultFloatModes modes;
   with_typed_errors([&] {
@@ -112,7 +112,7 @@ void write_table(Table& table, OutputState& out) {
     out.flush();
   });
   std::string().swap(out.buffer);
-  out.stage = OutputState::Stage::finished;
+  out.status = OutputState::Status::finished;
 }
 
 }  // namespace detail
@@ -146,13 +146,13 @@ OutputFile& OutputFile::operator=(OutputFile&&) noexcept = default;
 OutputFile::~OutputFile() = default;
 
 void OutputFile::commit() {
-  using Stage = detail::OutputState::Stage;
-  if (state_->stage == Stage::committed) return;
-  if (state_->stage != Stage::finished) {
+  using Status = detail::OutputState::Status;
+  if (state_->status == Status::committed) return;
+  if (state_->status != Status::finished) {
     throw InvalidArgument(state_->name + " cannot be committed before its table is finished");
   }
   state_->file.commit();
-  state_->stage = Stage::committed;
+  state_->status = Status::committed;
 }
 
 std::vector<std::string> OutputFile::notices() const {

@@ -54,7 +54,7 @@ struct OutputState {
   OutputFormat format;
   tilemeans::detail::AtomicFile file;
   std::string buffer;
-  enum class Stage { empty, taken, finished, committed } stage = Stage::empty;
+  enum class Status { empty, taken, finished, committed } status = Status::empty;
   std::int64_t defused_cells = 0;
 };
 

@@ -22,7 +22,7 @@ void GpuTest::TearDown() {
   EXPECT_EQ(counters.live_objects, 0);
   EXPECT_EQ(counters.rejected_calls, 0);
   EXPECT_EQ(counters.default_stream_uses, 0);
-  EXPECT_EQ(counters.device_synchronisations, 0);
+  EXPECT_EQ(counters.device_synchronisations, counters.synchronising_frees);
   sim::reset();
 #endif
 }

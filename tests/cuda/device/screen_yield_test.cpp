@@ -25,20 +25,27 @@ double undecided_share(const Table<double>& x, std::int64_t k) {
                 .k = k};
   const GpuPlan plan = plan_gpu(job, spec, too_many_bytes, too_many_bytes, {.method = "cublas"});
   int cublas_failures = 0;
-  Session session(spec, {.stream_ordered = false, .counter = &counter}, plan.method,
-                  plan.summary.peak_device_bytes, cublas_failures);
   HostMemory memory;
+  const std::function<void(std::int64_t)> poll = [](std::int64_t) {};
+  Session session(spec, poll);
+  session.cublas.emplace(session.stream, cublas_failures);
+  const auto device = sliced<GpuWorkspace>(
+      job, plan,
+      session.workspace
+          .emplace(DeviceAllocator{.counter = &counter}, plan.workspace_bytes, session.stream)
+          .data());
+  const TransferBuffer pinned(memory, plan.transfer_bytes);
+  const auto transfer = sliced<GpuTransferBuffers>(job, plan, pinned.data());
   const HostArray<std::byte> tables(memory, bytes_of<GpuHostTables>(job, plan));
   const auto host = sliced<GpuHostTables>(job, plan, tables.data());
-  const auto device = sliced<GpuWorkspace>(job, plan, session.memory.data());
-  Search search(job, plan, device, host, memory, session);
+  Search search(job, plan, device, transfer, host, session, {}, poll);
 
+  session.stream.fill(device.abandoned, 1);
   session.stream.copy(reinterpret_cast<double*>(device.rows[0]), x.values.data(),
                       std::ssize(x.values));
-  search.begin({x.values.data(), k, x.features}, Goal::labels);
-  search.nearest({.rows = {device.rows[0], x.features, static_cast<std::int32_t>(x.rows()), true},
-                  .weights = nullptr,
-                  .first = 0});
+  search.begin({x.values.data(), k, x.features}, Goal::labels, &device.totals->counts);
+  search.nearest({.rows = {device.rows[0], x.features, static_cast<std::int32_t>(x.rows()), true}},
+                 device.distances);
   std::array<std::int32_t, max_segments> listed{};
   session.stream.copy(listed.data(), device.list_sizes + max_segments, max_segments);
   session.stream.wait();

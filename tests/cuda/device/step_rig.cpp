@@ -49,7 +49,7 @@ StepRig::StepRig(Table<double> rows, const RigOptions& options)
       rows_(options.single_precision ? Input(narrow_.view(), weights_)
                                      : Input(table_.view(), weights_)),
       facts_{.minimum = {}, .maximum = {}, .sums = layout_for(table_)},
-      context_{.rows = rows_,
+      context_{.all_rows = rows_,
                .facts = facts_,
                .host_memory = host_memory_,
                .pool = pool_,
@@ -71,7 +71,7 @@ StepRig::StepRig(Table<double> rows, const RigOptions& options)
                 .sums = facts_.sums,
                 .threads = pool_.threads()};
   plan_ = plan_gpu(job, gpu_->spec(), options.device_budget, options.host_budget, options.tuning);
-  backend_ = gpu_->start(context_, job, plan_);
+  passes_ = gpu_->lay_out(context_, rows_, job, plan_);
 }
 
 StepRig::Values StepRig::rows(std::int64_t first, std::int64_t count) const {
@@ -135,53 +135,62 @@ AssertionResult StepRig::check_sums(const Values& centroids) {
 
   const std::vector<Limb> before = limbs_;
   std::vector<std::uint8_t> touched(options_.k);
-  counts_ =
-      backend_->sum_clusters(view(centroids), {layout, options_.k, limbs_.data(), touched.data()});
+  counts_ = {};
+  passes_->sum_clusters(view(centroids), {layout, options_.k, limbs_.data(), touched.data()},
+                        &counts_);
   if (limbs_ != expected) return AssertionFailure() << "wrong sums";
   for (std::int64_t limb = 0; limb < std::ssize(limbs_); ++limb) {
     if (limbs_[limb] != before[limb] && touched[limb / layout.record_limbs()] == 0) {
       return AssertionFailure() << "a changed cluster is not marked";
     }
   }
-  if (counts_.rows_changed == changed) return AssertionSuccess();
+  if (std::cmp_equal(counts_.rows_changed, changed)) return AssertionSuccess();
   return AssertionFailure() << changed << " rows changed, not " << counts_.rows_changed;
 }
 
 AssertionResult StepRig::check_labels(const Values& centroids) {
   std::int64_t row = 0;
   std::int64_t wrong = 0;
-  backend_->label(view(centroids), true, [&](std::int64_t first, auto labels, auto distances) {
+  const NearestSink check = [&](std::int64_t first, auto labels, auto distances) {
     EXPECT_EQ(first, row);
     for (std::size_t i = 0; i < labels.size(); ++i, ++row) {
       const std::int32_t label = nearest(row, centroids);
       wrong += labels[i] != label || distances[i] != distance(row, centroids, label) ? 1 : 0;
     }
-  });
+  };
+  passes_->label(view(centroids), {.sink = check, .sink_takes_distances = true});
   if (row == table_.rows() && wrong == 0) return AssertionSuccess();
   return AssertionFailure() << wrong << " of " << row << " rows are wrong";
 }
 
 AssertionResult StepRig::check_seeding(const Values& seeds, const Values& candidates) {
   const std::int64_t count = table_.rows();
-  RowStore store(own_memory_, count * std::int64_t{sizeof(double)});
-  store.store(0, count, seed_distances_.data());
-  backend_->lower_distances(view(seeds), store);
+  seeds_.insert(seeds_.end(), seeds.begin(), seeds.end());
+  std::int64_t with_mass = 0;
   for (std::int64_t row = 0; row < count; ++row) {
     seed_distances_[row] =
         std::min(seed_distances_[row], distance(row, seeds, nearest(row, seeds)));
+    with_mass += seed_distances_[row] * weight(row) > 0 ? 1 : 0;
   }
-  if (!std::equal(seed_distances_.begin(), seed_distances_.end(),
-                  store.locate<double>(0, nullptr))) {
+  std::vector<Ranked> drawn(count);
+  passes_->draw_rows(view(seeds_), RandomStream(1), drawn);
+  const auto is_right = [&](Ranked row) {
+    return row.index >= 0 && row.distance == seed_distances_[row.index];
+  };
+  if (std::ranges::count_if(drawn, is_right) != with_mass)
     return AssertionFailure() << "wrong distances";
-  }
 
-  const double unit = 0x1p45 / std::max(*std::ranges::max_element(seed_distances_), 0x1p-900);
-  std::vector<std::uint64_t> gains(view(candidates).count, 1);
-  backend_->sum_gains(view(candidates), store, unit, gains);
+  // Some of the rows serve on the jury.
+  const double largest = std::max(*std::ranges::max_element(seed_distances_), 0x1p-900);
+  const Jury jury{RandomStream(2), 8 / largest, 2 * largest, 0x1p45};
+  std::vector<Limb> gains(view(candidates).count, 1);
+  passes_->sum_gains(view(seeds_), view(candidates), &jury, gains.data());
   for (std::int64_t index = 0; index < std::ssize(gains); ++index) {
     for (std::int64_t row = 0; row < count; ++row) {
+      const double current = seed_distances_[row];
+      if (!jury.includes(row, current, weight(row))) continue;
       gains[index] -=
-          seeding_gain(seed_distances_[row], distance(row, candidates, index), weight(row), unit);
+          seeding_gain(current, distance(row, candidates, index), jury.say(current, weight(row)));
     }
     if (gains[index] != 0) return AssertionFailure() << "wrong gain for candidate " << index;
   }
@@ -192,7 +201,7 @@ AssertionResult StepRig::check_all_distances(const Values& centroids) {
   const std::int64_t k = view(centroids).count;
   std::int64_t pair = 0;
   std::int64_t wrong = 0;
-  backend_->all_distances(view(centroids), [&](std::int64_t first, std::span<double> distances) {
+  passes_->all_distances(view(centroids), [&](std::int64_t first, std::span<double> distances) {
     EXPECT_EQ(first * k, pair);
     for (const double found : distances) {
       wrong += found != distance(pair / k, centroids, pair % k) ? 1 : 0;

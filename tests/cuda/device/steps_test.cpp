@@ -151,7 +151,7 @@ TEST_F(GpuSteps, TheHistorySurvivesAnySequenceOfCentroids) {
         }
       }
       if (step == 9) centroids = rig.rows(300, k);
-      if (step == 13) rig.backend().forget_centroids();
+      if (step == 13) rig.passes().forget_centroids();
       if (step == 11) std::copy_n(&centroids[450], 30, centroids.begin());
       ASSERT_TRUE(step % 5 == 2 ? rig.check_labels(centroids) : rig.check_sums(centroids)) << step;
     }
@@ -167,7 +167,7 @@ TEST_F(GpuSteps, PruningSkipsWhatCannotChange) {
                 {.k = k, .tuning = {.method = method, .centroid_tile = 64}});
     const auto share_scored = [&](const Values& centroids) {
       EXPECT_TRUE(rig.check_sums(centroids));
-      return rig.last_counts().pairs_scored / (rows * k);
+      return static_cast<double>(rig.last_counts().pairs_scored) / (rows * k);
     };
     Values centroids = rig.rows(0, k);
     if (method == "boxes") {
@@ -202,7 +202,8 @@ TEST_F(GpuSteps, EveryRungMatchesWithinItsBudgets) {
       }
       EXPECT_EQ(rig.peak_device_bytes(), plan.summary.peak_device_bytes);
       EXPECT_LE(rig.peak_device_bytes(), options.device_budget);
-      EXPECT_LE(rig.peak_host_bytes(), plan.summary.peak_host_bytes);
+      // Seeding keeps a distance for each row, which the planner of the whole call counts.
+      EXPECT_LE(rig.peak_host_bytes(), plan.summary.peak_host_bytes + 8 * table.rows());
       EXPECT_LE(plan.summary.peak_host_bytes, options.host_budget);
 
       last = options.host_budget == plan.summary.minimum_host_bytes;
@@ -241,8 +242,8 @@ TEST_F(GpuSteps, AnExceptionFromPollOrSinkLeavesNothingInFlight) {
     EXPECT_THROW((void)rig.check_sums(rig.rows(0, 5)), Stop);
   }
   StepRig rig(table, options);
-  EXPECT_THROW(rig.backend().label({rig.rows(0, 5).data(), 5, 9}, true,
-                                   [](auto, auto, auto) { throw Stop{}; }),
+  EXPECT_THROW(rig.passes().label({rig.rows(0, 5).data(), 5, 9},
+                                  {.sink = [](auto, auto, auto) { throw Stop{}; }}),
                Stop);
 }
 

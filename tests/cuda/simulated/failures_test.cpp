@@ -28,7 +28,8 @@ class GpuFailure : public GpuTest {
 
   Result run(const sim::Machine& machine, Device device, const std::string& method = {}) const {
     start(machine);
-    Result result = detail::fit(x.view(), on(device, options), {.method = method});
+    Result result =
+        detail::fit(x.view(), on(device, options), {.method = method, .gpu_for_small_jobs = true});
     EXPECT_TRUE(same_bytes(result, expected));
     return result;
   }
@@ -93,7 +94,7 @@ TEST_F(GpuFailure, WhenEveryAllocationFailsTheCpuTakesOverOrTheErrorSaysAll) {
 
   const auto error = error_from<OutOfMemory>(full);
   EXPECT_EQ(error.kind(), ErrorKind::device_out_of_memory);
-  EXPECT_EQ(error.call().name, "cudaMallocAsync");
+  EXPECT_EQ(error.call().name, "cudaMalloc");
   EXPECT_EQ(error.call().code, cudaErrorMemoryAllocation);
   EXPECT_EQ(error.call().device, 0);
   EXPECT_GT(error.call().requested_bytes, 0);
@@ -170,7 +171,10 @@ TEST_F(GpuFailure, AContextThatFindsNoRoomIsOutOfMemory) {
 
 TEST_F(GpuFailure, LookAlikesAreNotOutOfMemory) {
   EXPECT_TRUE(run({.refuse_pinned_memory = true}, Device::cuda()).report.fallbacks.empty());
-  EXPECT_THROW(run({.fail_gemm = 3}, Device::cuda(), "cublas"), LaunchFailure) << "memory is ample";
+  run({}, Device::cuda(), "cublas");
+  const std::int64_t last = sim::counters().gemms;
+  EXPECT_THROW(run({.fail_gemm = last}, Device::cuda(), "cublas"), LaunchFailure)
+      << "memory is ample";
   EXPECT_TRUE(mentions(
       error_from<DeviceUnavailable>({.module_load_failures = 1000, .module_load_error = 209})
           .what(),
@@ -200,6 +204,7 @@ TEST_F(GpuFailure, APathThatFailsItsProbeIsSkippedWithAWarning) {
       {{.compute_capability = 75, .wrong_gemm = true}, "cublas", "self-test"},
       {{.compute_capability = 75, .cublas_missing = true}, "cublas", "cannot be loaded"}};
   for (const auto& [machine, method, reason] : cases) {
+    SCOPED_TRACE(method + ": " + reason);
     const Result result = run(machine, Device::cuda(), method);
     EXPECT_NE(result.report.plan.method, method);
     EXPECT_TRUE(mentions(result.report.warnings.at(0), {method, reason}));
@@ -208,7 +213,11 @@ TEST_F(GpuFailure, APathThatFailsItsProbeIsSkippedWithAWarning) {
         mentions(std::ranges::find(gpu.paths, method, &KernelPath::name)->problem, {reason}));
 
     std::vector<std::int32_t> labels(x.rows());
-    Predictor(result.model, {.device = Device::cuda()}).predict(x.view(), labels);
+    Predictor predictor(result.model, {.device = Device::cuda()});
+    predictor.predict(x.view(), labels);
+    if (machine.compute_capability > 75) {
+      EXPECT_TRUE(mentions(predictor.report().warnings.at(0), {method, reason}));
+    }
     EXPECT_EQ(labels, expected.labels);
   }
 }
@@ -237,6 +246,52 @@ TEST_F(GpuFailure, TheCurrentDeviceIsLeftAsItWasFound) {
   EXPECT_EQ(current, 0);
   EXPECT_TRUE(
       fails_with<DeviceUnavailable>([&] { run({.devices = 2}, Device::cuda(2)); }, {"cuda:1"}));
+}
+
+TEST_F(GpuFailure, WorkOnAnotherGpuMakesNoContextOnTheFirst) {
+  run({.devices = 2}, Device::cuda(1));
+  std::vector<std::int32_t> labels(x.rows());
+  Predictor(expected.model, {.device = Device::cuda(1)}).predict(x.view(), labels);
+  EXPECT_EQ(sim::counters().contexts, 1);
+}
+
+TEST_F(GpuFailure, ASmallJobOnTheHostDoesNotWakeTheGpu) {
+  EXPECT_FALSE(ended_on_gpu(fit(x.view(), options)));
+  EXPECT_EQ(sim::counters().contexts, 0);
+  EXPECT_EQ(plan_fit(Shape{.rows = 1'000'000, .features = 128}, {.k = 1000}).device.kind,
+            Device::Kind::cuda);
+}
+
+TEST_F(GpuFailure, AProbeRunsOnceInAProcess) {
+  run({}, Device::cuda());
+  const std::int64_t with_probe = sim::counters().launches;
+  sim::zero_counters();
+  fit(x.view(), on(Device::cuda(), options));
+  const std::int64_t without = sim::counters().launches;
+  EXPECT_LT(without, with_probe);
+  fit(x.view(), on(Device::cuda(), options));
+  EXPECT_EQ(sim::counters().launches, 2 * without);
+}
+
+TEST_F(GpuFailure, TheProbeReachesEveryKernelOfTheFit) {
+  struct Stop {};
+  struct StopsAtOnce final : Callback {
+    void on_progress(const Progress& progress) override {
+      if (progress.phase == Phase::seeding) throw Stop{};
+    }
+  } stopper;
+  for (const auto& [method, features] :
+       {std::pair{"fused", 9}, {"fused", 200}, {"cublas", 9}, {"direct", 9}, {"boxes", 2}}) {
+    x = blobs(400, features);
+    const detail::Tuning tuning{.method = method, .centroid_tile = 64};
+    options = on(Device::cuda(), {.k = 130, .max_iter = 3, .callbacks = {&stopper}});
+    start({});
+    EXPECT_THROW(detail::fit(x.view(), options, tuning), Stop);
+    const std::set<const void*> probed = sim::launched_kernels();
+    options.callbacks = {};
+    detail::fit(x.view(), options, tuning);
+    EXPECT_EQ(sim::launched_kernels().size(), probed.size()) << method << ", " << features;
+  }
 }
 
 TEST_F(GpuFailure, ThreadsThatReadRowsMakeNoContextOnAnotherGpu) {

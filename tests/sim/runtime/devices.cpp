@@ -86,6 +86,13 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
+cudaError_t cudaInitDevice(int device, unsigned /*device_flags*/, unsigned /*flags*/) {
+  const int current = current_device();
+  const cudaError_t status = cudaSetDevice(device);
+  current_device() = current;
+  return status;
+}
+
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return ask_device(device, [&] {
     *value = attribute_value(attribute);

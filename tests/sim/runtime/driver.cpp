@@ -1,8 +1,10 @@
-// The driver's functions, which unlike the runtime's never make a context.
+// The driver's functions. Those that are simulated never make a context.
 
 #include <cuda.h>
 
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "tests/sim/runtime/state.hpp"
 
@@ -39,10 +41,50 @@ CUresult pointer_attribute(void* value, CUpointer_attribute attribute, CUdevicep
   return pointer_attributes(1, &attribute, &value, pointer);
 }
 
+CUcontext context_of(int device) {
+  return reinterpret_cast<CUcontext>(&state().devices.at(device));
+}
+
+CUresult retain_context(CUcontext* context, CUdevice device) {
+  const auto lock = lock_machine();
+  if (!state().devices.at(device).has_context) violation("retaining a context that is not started");
+  ++state().counters.live_objects;
+  *context = context_of(device);
+  return CUDA_SUCCESS;
+}
+
+CUresult release_context(CUdevice /*device*/) {
+  const auto lock = lock_machine();
+  --state().counters.live_objects;
+  return CUDA_SUCCESS;
+}
+
+thread_local std::vector<int> covered_devices;
+
+CUresult push_context(CUcontext context) {
+  const auto lock = lock_machine();
+  int device = 0;
+  while (context_of(device) != context) ++device;
+  covered_devices.push_back(std::exchange(current_device(), device));
+  return CUDA_SUCCESS;
+}
+
+CUresult pop_context(CUcontext* context) {
+  const auto lock = lock_machine();
+  if (covered_devices.empty()) violation("popping a context that was not pushed");
+  *context = context_of(std::exchange(current_device(), covered_devices.back()));
+  covered_devices.pop_back();
+  return CUDA_SUCCESS;
+}
+
 void* driver_symbol(std::string_view name) {
   if (state().machine.driver_symbols_missing) return nullptr;
   if (name == "cuPointerGetAttribute") return reinterpret_cast<void*>(pointer_attribute);
   if (name == "cuPointerGetAttributes") return reinterpret_cast<void*>(pointer_attributes);
+  if (name == "cuDevicePrimaryCtxRetain") return reinterpret_cast<void*>(retain_context);
+  if (name == "cuDevicePrimaryCtxRelease") return reinterpret_cast<void*>(release_context);
+  if (name == "cuCtxPushCurrent") return reinterpret_cast<void*>(push_context);
+  if (name == "cuCtxPopCurrent") return reinterpret_cast<void*>(pop_context);
   violation("a driver function that is not simulated");
 }
 

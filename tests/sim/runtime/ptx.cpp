@@ -91,10 +91,11 @@ void do_multiply(void* const* records) {
   sim::State& all = sim::state();
   ++all.counters.mma_instructions;
   sim::tensor_core_product(all.machine.compute_capability, a[0], b[0], 16, 16, sums[0]);
-  const float sign = all.machine.wrong_mma ? -1 : 1;
+  const float factor = all.machine.wrong_mma ? -2 : 1;  // Two steps must not cancel out.
   for (int lane = 0; lane < warp_lanes; ++lane) {
     float* d = record_of<MultiplyRecord>(records, lane).d;
-    for (int i = 0; i < 4; ++i) d[i] = sign * sums[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
+    for (int i = 0; i < 4; ++i)
+      d[i] = factor * sums[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
   }
 }
 

@@ -148,6 +148,15 @@ Machine machine() {
   return state().machine;
 }
 
+void zero_counters() {
+  const auto lock = lock_machine();
+  Counters& counts = state().counters;
+  counts = {.contexts = counts.contexts,
+            .live_bytes = counts.live_bytes,
+            .peak_bytes = counts.live_bytes,
+            .live_objects = counts.live_objects};
+}
+
 Counters counters() {
   const auto lock = lock_machine();
   return state().counters;

@@ -150,7 +150,10 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return with_queue(stream, [](const Mark& end) { return poll(end, end.queue->device); });
+  return with_queue(stream, [](const Mark& end) {
+    if (state().machine.streams_seem_busy && !reached(end)) return cudaErrorNotReady;
+    return poll(end, end.queue->device);
+  });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {

@@ -33,6 +33,7 @@ struct CpuPlan {
   std::int64_t group_size = 64;  ///< Centroids that share a bound.
   int screen_bits = 0;           ///< 8 or 16; 0 lets a trial on some rows choose.
   double bound_scale = 1;
+  bool seed_distances_on_disk = false;
 };
 
 /// The fastest plan within the budget, or else the smallest plan, whose peak is the minimum. Pure.

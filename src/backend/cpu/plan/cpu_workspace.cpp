@@ -1,6 +1,6 @@
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 
-#include "src/backend/centroid_groups.hpp"
+#include "src/backend/cpu/centroid_groups.hpp"
 #include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
@@ -36,7 +36,7 @@ WorkerBuffers::WorkerBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
     : row_scratch(arena.take<std::byte>(plan.block_rows, job.scratch_bytes_per_row)) {
   if (job.candidates > 0) {
     seed_distances = arena.take<double>(plan.block_rows);
-    gains = arena.take<std::uint64_t>(job.candidates);
+    gains = arena.take<Limb>(job.candidates);
   }
   const std::int64_t limbs = saturating_product(job.k, job.sums.record_limbs());
   if (job.task == Task::fit && plan.workers > 1 && limbs <= 32 << 10) {

@@ -19,7 +19,7 @@ struct WorkerBuffers {
 
   std::byte* row_scratch;
   double* seed_distances = nullptr;
-  std::uint64_t* gains = nullptr;
+  Limb* gains = nullptr;
   Limb* private_sums = nullptr;  ///< Only where sums are small, and threads would queue for them.
 };
 

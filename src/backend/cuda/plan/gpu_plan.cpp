@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "src/backend/centroid_groups.hpp"
 #include "src/backend/cuda/plan/gpu_workspace.hpp"
+#include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -40,7 +40,8 @@ std::optional<GpuMethod> forced_method(const Job& job, const GpuSpec& spec, cons
 
 GpuMethod fastest_method(const Job& job, const GpuSpec& spec) {
   const auto usable = [&](GpuMethod method) { return spec.offers(method) && suits(method, job); };
-  if (job.features <= 4 && usable(GpuMethod::boxes)) return GpuMethod::boxes;
+  // Sorting a small batch costs more than it saves.
+  if (job.features <= 4 && !job.serves && usable(GpuMethod::boxes)) return GpuMethod::boxes;
   // Padded to a whole tensor-core step, so few features gain nothing from a screen.
   if (job.features <= 8) return GpuMethod::direct;
   if (usable(GpuMethod::fused)) return GpuMethod::fused;
@@ -50,29 +51,26 @@ GpuMethod fastest_method(const Job& job, const GpuSpec& spec) {
 }
 
 /// Walks down the ladder for one method.
-class Ladder {
+class PlanSearch {
  public:
-  Ladder(const Job& job, const GpuSpec& spec, const Tuning& tuning, GpuMethod method,
-         std::int64_t device_budget, std::int64_t host_budget)
-      : job_(job),
+  PlanSearch(const Residents& residents, const Job& job, const GpuSpec& spec, const Tuning& tuning,
+             GpuMethod method, std::int64_t device_budget, std::int64_t host_budget)
+      : residents_(residents),
+        job_(as_met_on_gpu(job, residents)),
         spec_(spec),
         tuning_(tuning),
         method_(method),
         device_budget_(device_budget),
         host_budget_(host_budget),
         whole_page_(
-            std::clamp<std::int64_t>(std::max(job.k, job.candidates), 1, max_page_centroids)),
-        probe_bytes_([&] {
-          const PlannedJob probe = plan_gpu_probe(method, job.features);
-          return bytes_of<GpuWorkspace>(probe.job, probe.plan);
-        }()) {}
+            std::clamp<std::int64_t>(std::max(job.k, job.candidates), 1, max_page_centroids)) {}
 
   std::optional<GpuPlan> fastest() const {
     if (job_.k <= whole_page_) {
       if (auto plan = unstreamed()) return plan;
       if (auto plan = streamed()) return plan;
     }
-    return paged();
+    return residents_.has_arrays() ? std::nullopt : paged();
   }
 
   GpuPlan smallest() const {
@@ -94,7 +92,8 @@ class Ladder {
         if (fit) keep(extras, plan);
         // Converting a device view again costs little, so that copy is optional too.
         const bool copies = job_.place != RowPlace::device_view || extras != Extras::no_prepared;
-        if (fit && copies && plan.supply == RowSupply::chunked) plan.supply = RowSupply::resident;
+        if (fit && copies && !job_.one_pass && plan.supply == RowSupply::chunked)
+          plan.supply = RowSupply::resident;
         const Rung full_tiles = extras == Extras::all ? Rung::resident : Rung::lean;
         if (auto fitted = within_budgets(plan, chunk < largest ? Rung::tiled : full_tiles)) {
           return fitted;
@@ -111,6 +110,7 @@ class Ladder {
     for (std::int64_t chunk = largest; chunk >= std::max(floor, smallest_chunk()); chunk /= 2) {
       for (const Extras extras :
            {Extras::all, Extras::no_bounds, Extras::no_history, Extras::none}) {
+        if (extras == Extras::none && residents_.has_arrays()) continue;
         GpuPlan plan = shaped(chunk, whole_page_, host_budget_);
         if (fit) keep(extras, plan);
         plan.keeps_prepared = false;
@@ -144,10 +144,10 @@ class Ladder {
   std::int64_t largest_chunk(std::int64_t page) const {
     std::int64_t rows = std::min(tuning_.row_tile, max_chunk_rows);
     if (rows <= 0) {
-      // A chunk's work on a page is short enough that cancelling is prompt on a slow card.
-      // What a screen leaves open in float64 is settled at that card's float64 speed.
-      const int screened = job_.stored_type == DataType::float64 ? 38 : 41;
-      const std::int64_t work = std::int64_t{1} << (method_ == GpuMethod::direct ? 36 : screened);
+      // A screen takes a chunk in one launch, which is short on a slow card too.
+      const std::int64_t work = job_.task == Task::transform
+                                    ? 2 * spec_.terms_per_launch()
+                                    : std::int64_t{1} << (method_ == GpuMethod::direct ? 36 : 41);
       rows = std::min(method_ == GpuMethod::boxes ? mib : 256 * kib,
                       work / saturating_product(page, std::max<std::int64_t>(job_.features, 16)));
       rows = std::min(rows, 256 * mib / device_row_bytes(job_));
@@ -160,7 +160,8 @@ class Ladder {
 
   /// A plan with these tiles that keeps nothing between passes.
   GpuPlan shaped(std::int64_t chunk, std::int64_t page, std::int64_t host_budget) const {
-    GpuPlan plan{.method = method_, .chunk_rows = chunk, .page_centroids = page};
+    GpuPlan plan{
+        .residents = residents_, .method = method_, .chunk_rows = chunk, .page_centroids = page};
     plan.bound_scale = tuning_.bound_scale;
     plan.orders_centroids = method_ == GpuMethod::boxes && page == whole_page_;
     if (job_.place == RowPlace::device_view && job_.plain_view) plan.supply = RowSupply::in_place;
@@ -193,7 +194,8 @@ class Ladder {
     plan.keeps_sums = true;
     plan.keeps_row_state = extras < Extras::none;
     plan.keeps_history = prunes && extras < Extras::no_history;
-    plan.keeps_prepared = method_ != GpuMethod::direct && extras < Extras::no_prepared;
+    plan.keeps_prepared =
+        method_ != GpuMethod::direct && !job_.one_pass && extras < Extras::no_prepared;
     plan.keeps_bounds = prunes && is_screen(method_) && extras == Extras::all;
     if (plan.keeps_bounds) plan.orders_centroids = true;
   }
@@ -214,9 +216,13 @@ class Ladder {
   }
 
   GpuPlan summarised(GpuPlan plan, Rung rung) const {
+    const ProbeBytes probe(Probe(job_, plan));
+    plan.workspace_bytes = std::max(bytes_of<GpuWorkspace>(job_, plan), probe.device);
+    plan.transfer_bytes = std::max(
+        {bytes_of<GpuTransferBuffers>(job_, plan), probe.pinned, 2 * residents_.staging_bytes});
+    const ResidentBytes resident(residents_, job_.features);
     const std::int64_t host_bytes =
-        bytes_of<GpuTransferBuffers>(job_, plan) + bytes_of<GpuHostTables>(job_, plan) +
-        (plan.orders_centroids ? grouping_bytes(plan.page_centroids, job_.features) : 0) +
+        plan.transfer_bytes + resident.host + bytes_of<GpuHostTables>(job_, plan) +
         (holds_host_labels(plan) ? saturating_product(job_.rows, 4) : 0);
     plan.summary = {
         .device = Device::cuda(spec_.ordinal),
@@ -227,29 +233,19 @@ class Ladder {
         .centroid_tile = method_ == GpuMethod::cublas ? plan.score_columns : plan.page_centroids,
         .bound_groups = plan.keeps_bounds ? plan.groups : 0,
         .peak_host_bytes = std::min(host_bytes, too_many_bytes),
-        .peak_device_bytes = std::max(bytes_of<GpuWorkspace>(job_, plan), probe_bytes_)};
+        .peak_device_bytes = std::min(plan.workspace_bytes + resident.device, too_many_bytes)};
     return plan;
   }
 
-  const Job& job_;
+  Residents residents_;
+  Job job_;
   const GpuSpec& spec_;
   const Tuning& tuning_;
   GpuMethod method_;
   std::int64_t device_budget_;
   std::int64_t host_budget_;
   std::int64_t whole_page_;
-  std::int64_t probe_bytes_;
 };
-
-/// Batches arrive in one row buffer and are converted into the other, so there are always two.
-Job batch_job(std::int64_t k, std::int64_t features) {
-  return {.task = Task::label,
-          .rows = std::int64_t{1} << 20,
-          .features = features,
-          .stored_type = DataType::float64,
-          .plain_view = false,
-          .k = k};
-}
 
 }  // namespace
 
@@ -262,10 +258,10 @@ std::string_view to_string(GpuMethod method) {
 GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget,
                  std::int64_t host_budget, const Tuning& tuning) {
   const std::optional<GpuMethod> forced = forced_method(job, spec, tuning);
-  const Ladder preferred(job, spec, tuning, forced.value_or(fastest_method(job, spec)),
-                         device_budget, host_budget);
-  const Ladder frugal(job, spec, tuning, forced.value_or(GpuMethod::direct), device_budget,
-                      host_budget);
+  const PlanSearch preferred({}, job, spec, tuning, forced.value_or(fastest_method(job, spec)),
+                             device_budget, host_budget);
+  const PlanSearch frugal({}, job, spec, tuning, forced.value_or(GpuMethod::direct), device_budget,
+                          host_budget);
   const GpuPlan smallest = frugal.smallest();
 
   std::optional<GpuPlan> fitted;
@@ -280,34 +276,47 @@ GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget
   return plan;
 }
 
-PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec& spec,
-                            std::int64_t device_budget, std::int64_t host_budget) {
-  const Job job = batch_job(k, features);
-  GpuSpec unsorted = spec;  // Sorting a small batch costs more than it saves.
-  unsorted.strike(GpuMethod::boxes);
-  const Tuning tuning{
-      .row_tile = std::clamp<std::int64_t>(4 * mib / device_row_bytes(job), smallest_tile, 4096)};
-  return {job, plan_gpu(job, unsorted, device_budget, host_budget, tuning)};
+std::optional<GpuPlan> plan_gpu_beside(const Residents& residents, const Job& job,
+                                       const GpuSpec& spec, std::int64_t device_budget,
+                                       std::int64_t host_budget, const Tuning& tuning) {
+  const GpuMethod method = forced_method(job, spec, tuning).value_or(fastest_method(job, spec));
+  return PlanSearch(residents, job, spec, tuning, method, device_budget, host_budget).fastest();
 }
 
-PlannedJob plan_gpu_probe(GpuMethod method, std::int64_t job_features) {
+Job as_met_on_gpu(Job job, const Residents& residents) {
+  const bool has_copy = job.of_call && residents.row_bytes > 0;
+  if (has_copy && !job.picked_from) {
+    job.plain_view = true;
+    job.stored_type = compute_type(job.stored_type);
+  }
+  if (has_copy || job.picked_from == RowPlace::device_view) job.place = RowPlace::device_view;
+  return job;
+}
+
+Probe::Probe(const Job& met, const GpuPlan& real)
+    : plan(real), converts(met.serves || (met.place == RowPlace::device_view && !met.plain_view)) {
   // Two groups, the second one padded, and features that end inside a second tensor-core step.
-  constexpr std::int64_t k = 70;
-  constexpr std::int64_t rows = 24;
-  const bool wide = method == GpuMethod::fused && job_features > most_resident_features;
-  const std::int64_t features = wide                         ? most_resident_features + 3
-                                : is_screen(method)          ? 35
-                                : method == GpuMethod::boxes ? 3
-                                                             : 17;
-  return {batch_job(k, features),
-          {.method = method,
-           .chunk_rows = rows,
-           .staging_rows = rows,
-           .page_centroids = k,
-           .groups = 2,
-           .score_rows = rows,
-           .score_columns = smallest_tile,
-           .cublas_bytes = 16 * kib}};
+  const bool wide = real.method == GpuMethod::fused && met.features > most_resident_features;
+  const std::int64_t features = wide                     ? most_resident_features + 3
+                                : is_screen(real.method) ? 35
+                                                         : 17;
+  job = {.task = met.task,
+         .rows = real.method == GpuMethod::boxes ? rows_per_box + 2 : 24,
+         .features = std::min(features, met.features),
+         .stored_type = compute_type(met.stored_type),
+         .k = std::max(met.k, met.candidates) > centroids_per_box ? 70 : 8,
+         .candidates = met.candidates > 0 ? 4 : 0,
+         .one_pass = met.one_pass,
+         .of_call = false};
+  job.sums = {job.features, {.lowest = -10, .bits = 32}, {}};
+  plan.supply = RowSupply::resident;
+  plan.chunk_rows = plan.staging_rows = plan.score_rows = job.rows;
+  plan.page_centroids = job.k;
+  plan.groups = 2;
+  plan.score_columns = smallest_tile;
+  plan.cublas_bytes = 16 * kib;
+  plan.spills_labels = plan.seed_distances_on_disk = false;
+  plan.bound_scale = 1;
 }
 
 }  // namespace tilemeans::detail

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include <tilemeans/report.hpp>
@@ -38,7 +39,13 @@ struct GpuSpec {
   int compute_capability = 90;
   int multiprocessors = 132;
   std::int64_t l2_bytes = std::int64_t{50} << 20;
+  int single_to_double_ratio = 2;  ///< Of their speeds.
   std::array<bool, gpu_methods.size()> struck{};
+
+  /// The terms of canonical distances that the card computes in half a second, at the least.
+  std::int64_t terms_per_launch() const {
+    return std::int64_t{multiprocessors} << (single_to_double_ratio > 4 ? 28 : 30);
+  }
 
   void strike(GpuMethod method) { struck[static_cast<std::size_t>(method)] = true; }
   bool offers(GpuMethod method) const {
@@ -54,10 +61,26 @@ enum class RowSupply {
   chunked,   ///< In a buffer that each chunk is uploaded or converted into.
 };
 
+/// What stays on the GPU for a whole fit, whichever rows are selected.
+struct Residents {
+  std::int64_t array_bytes = 0;    ///< The fit's arrays; 0 if they are on the host.
+  std::int64_t state_bytes = 0;    ///< Those of them that a snapshot holds.
+  std::int64_t ranked = 0;         ///< The most entries that they sort.
+  std::int64_t row_bytes = 0;      ///< A copy of all the call's rows, to pick from; or 0.
+  std::int64_t staging_bytes = 0;  ///< Of each of two buffers, through which that copy is made.
+
+  bool has_arrays() const { return array_bytes > 0; }
+
+  friend bool operator==(const Residents&, const Residents&) = default;
+};
+
 /// The CUDA back end's layout for a job.
 struct GpuPlan {
   /// Its host figures cover the back end's own buffers only.
   Plan summary{};
+  Residents residents{};
+  std::int64_t workspace_bytes = 0;  ///< On the device, beside the residents.
+  std::int64_t transfer_bytes = 0;   ///< Pinned.
 
   GpuMethod method = GpuMethod::direct;
   RowSupply supply = RowSupply::chunked;
@@ -78,25 +101,30 @@ struct GpuPlan {
 
   bool orders_centroids = false;  ///< Whether neighbours are put in the same group or box.
   bool spills_labels = false;     ///< Without row state: whether the labels are on disk.
+  bool seed_distances_on_disk = false;
   double bound_scale = 1;
 };
 
 /// The fastest plan within both budgets, or else the smallest plan, whose peaks are the minimums.
-/// Pure, and compiled in builds without CUDA too.
+/// The fit's arrays are on the host. Pure, and compiled in builds without CUDA too.
 GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget,
                  std::int64_t host_budget, const Tuning& tuning);
 
-/// A job with its plan.
-struct PlannedJob {
+/// The fastest plan within both budgets beside these residents, if there is one.
+std::optional<GpuPlan> plan_gpu_beside(const Residents& residents, const Job& job,
+                                       const GpuSpec& spec, std::int64_t device_budget,
+                                       std::int64_t host_budget, const Tuning& tuning);
+
+/// The job as kernels meet it: rows that are picked from a copy on the GPU are on the GPU.
+Job as_met_on_gpu(Job job, const Residents& residents);
+
+/// A known-answer job that reaches the kernels of a plan. Every plan has room for its own.
+struct Probe {
+  Probe(const Job& met, const GpuPlan& real);
+
   Job job;
   GpuPlan plan;
+  bool converts;  ///< Whether the real plan converts rows on the device.
 };
-
-/// Labelling batches of any type and length. Like `plan_gpu`, it may exceed the budgets.
-PlannedJob plan_gpu_batches(std::int64_t k, std::int64_t features, const GpuSpec& spec,
-                            std::int64_t device_budget, std::int64_t host_budget);
-
-/// The known-answer probe of `method`. Every plan of that method has room for it.
-PlannedJob plan_gpu_probe(GpuMethod method, std::int64_t job_features);
 
 }  // namespace tilemeans::detail

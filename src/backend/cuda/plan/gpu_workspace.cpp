@@ -18,7 +18,29 @@ std::int64_t centroid_box_count(const GpuPlan& plan) {
 /// A job of one chunk needs no second buffer.
 int chunk_slots(const Job& job, const GpuPlan& plan) { return plan.chunk_rows < job.rows ? 2 : 1; }
 
+/// Sizes are counted on the device if it holds all centroids.
+std::int64_t device_sizes(const Job& job, const GpuPlan& plan) {
+  return job.task != Task::transform && !job.serves && plan.page_centroids >= job.k ? job.k : 0;
+}
+
+bool takes_weights(const Job& job) { return job.weighted && job.task != Task::transform; }
+
+bool picks_on_device(const Job& job) {
+  return job.picked_from && job.place == RowPlace::device_view;
+}
+
 }  // namespace
+
+SortBuffers take_sort_buffers(Arena& arena, std::int64_t count, std::int64_t ranked) {
+  SortBuffers sort;
+  for (std::uint64_t*& keys : sort.keys) keys = arena.take<std::uint64_t>(count);
+  for (std::int32_t*& values : sort.values) values = arena.take<std::int32_t>(count);
+  // CUB wants digit histograms and, for each tile of thousands of keys, 256 counters.
+  sort.scratch_bytes = (std::int64_t{32} << 10) + 2 * count;
+  sort.scratch = arena.take<std::byte>(sort.scratch_bytes);
+  sort.ranked = arena.take<Ranked>(ranked);
+  return sort;
+}
 
 std::int64_t padded_features(std::int64_t features) {
   return round_up<std::int64_t>(features, screen_feature_multiple);
@@ -33,6 +55,7 @@ std::int64_t staged_row_bytes(const Job& job) {
 }
 
 GpuWorkspace::GpuWorkspace(const Job& job, const GpuPlan& plan, Arena& arena) {
+  abandoned = arena.take<std::int32_t>(1);
   take_rows(job, plan, arena);
   centroids = arena.take<double>(plan.page_centroids, job.features);
   if (job.task == Task::transform) {
@@ -43,11 +66,19 @@ GpuWorkspace::GpuWorkspace(const Job& job, const GpuPlan& plan, Arena& arena) {
   labels = arena.take<std::int32_t>(plan.chunk_rows);
   merged_labels = arena.take<std::int32_t>(plan.chunk_rows);
   distances = arena.take<double>(plan.chunk_rows);
-  counters = arena.take<PassCounters>(1);
+  totals = arena.take<PassTotals>(1);
+  if (device_sizes(job, plan) > 0) sizes = arena.take<Limb>(job.k);
   take_groups(job, plan, arena);
   if (is_screen(plan.method)) take_screen(job, plan, arena);
   if (plan.method == GpuMethod::boxes) take_boxes(job, plan, arena);
   if (job.task == Task::fit) take_fit(job, plan, arena);
+
+  const bool ranks = plan.residents.has_arrays() && job.task == Task::fit && !job.one_pass;
+  const std::int64_t ranked = ranks ? std::max(job.k, job.candidates) : 0;
+  const std::int64_t keys = std::max({ranks ? ranked + plan.chunk_rows : 0,
+                                      plan.method == GpuMethod::boxes ? plan.chunk_rows : 0,
+                                      plan.orders_centroids ? plan.page_centroids : 0});
+  if (keys > 0) sort = take_sort_buffers(arena, keys, ranked);
 }
 
 void GpuWorkspace::take_rows(const Job& job, const GpuPlan& plan, Arena& arena) {
@@ -63,19 +94,31 @@ void GpuWorkspace::take_rows(const Job& job, const GpuPlan& plan, Arena& arena) 
     means = arena.take<double>(job.features);
     scales = arena.take<double>(job.features);
   }
+  if (picks_on_device(job)) picked = arena.take<std::int64_t>(plan.chunk_rows);
+  if (takes_weights(job) && plan.keeps_row_state) {
+    weights[0] = arena.take<double>(job.rows);
+  } else if (takes_weights(job)) {
+    for (int slot = 0; slot < chunk_slots(job, plan); ++slot) {
+      weights[slot] = arena.take<double>(plan.chunk_rows);
+    }
+  }
 }
 
 void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena) {
   order = arena.take<std::int32_t>(position_capacity(plan));
   segments = arena.take<Segment>(max_segments);
-  if (plan.method == GpuMethod::boxes) return;
+  const bool boxes = plan.method == GpuMethod::boxes;
+  if (plan.orders_centroids)
+    poles = arena.take<double>(boxes ? centroid_box_count(plan) : plan.groups, job.features);
+  if (boxes) return;
   finalists = arena.take<Finalist>(plan.chunk_rows, plan.groups);
-  if (is_screen(plan.method) || plan.keeps_history) {
+  if (is_screen(plan.method) || plan.keeps_history || job.candidates > 0) {
     open_groups = arena.take<OpenGroups>(plan.chunk_rows);
     lists = arena.take<std::int32_t>(plan.chunk_rows * plan.groups, plan.keeps_history ? 2 : 1);
     list_sizes = arena.take<std::int32_t>(max_segments, 2);
   }
   if (plan.keeps_history) {
+    if (!plan.residents.has_arrays()) incoming = arena.take<double>(job.k, job.features);
     centroid_motions = arena.take<CentroidMotion>(plan.page_centroids);
     group_motions = arena.take<GroupMotion>(max_groups);
     last_labels = arena.take<std::int32_t>(job.rows);
@@ -96,7 +139,8 @@ void GpuWorkspace::take_screen(const Job& job, const GpuPlan& plan, Arena& arena
   leaders = arena.take<Leaders>(plan.chunk_rows, plan.groups);
   limits = arena.take<double>(plan.chunk_rows);
   if (plan.method != GpuMethod::cublas) return;
-  if (plan.keeps_history) gathered_rows = arena.take<HalfBits>(plan.score_rows, width);
+  if (plan.keeps_history || job.candidates > 0)
+    gathered_rows = arena.take<HalfBits>(plan.score_rows, width);
   scores = arena.take<float>(plan.score_rows, plan.score_columns);
   cublas = arena.take<std::byte>(plan.cublas_bytes);
 }
@@ -107,24 +151,18 @@ void GpuWorkspace::take_boxes(const Job& job, const GpuPlan& plan, Arena& arena)
   centroid_boxes = arena.take<double>(centroid_box_count(plan), 2 * job.features);
   row_order = arena.take<std::int32_t>(plan.keeps_prepared ? job.rows : plan.chunk_rows);
   row_boxes = arena.take<double>(chunks, boxes * 2 * job.features);
-  for (std::uint32_t*& keys : sort_keys) keys = arena.take<std::uint32_t>(plan.chunk_rows);
-  sort_values = arena.take<std::int32_t>(plan.chunk_rows);
-  // CUB wants digit histograms and, for each tile of thousands of keys, 256 counters.
-  sort_scratch_bytes = (std::int64_t{32} << 10) + 2 * plan.chunk_rows;
-  sort_scratch = arena.take<std::byte>(sort_scratch_bytes);
 }
 
 void GpuWorkspace::take_fit(const Job& job, const GpuPlan& plan, Arena& arena) {
-  if (job.weighted && plan.keeps_row_state) {
-    weights[0] = arena.take<double>(job.rows);
-  } else if (job.weighted) {
-    for (int slot = 0; slot < chunk_slots(job, plan); ++slot) {
-      weights[slot] = arena.take<double>(plan.chunk_rows);
-    }
+  if (plan.keeps_sums)
+    summed_labels = arena.take<std::int32_t>(plan.keeps_row_state ? job.rows : plan.chunk_rows);
+  if (plan.residents.has_arrays()) {
+    if (job.candidates > 0) seed_distances = arena.take<double>(job.rows);
+    return;
   }
-  gains = arena.take<unsigned long long>(std::min(job.candidates, plan.page_centroids));
+  gains = arena.take<Limb>(std::min(job.candidates, plan.page_centroids));
+  jury = arena.take<Jury>(job.candidates > 0 ? 1 : 0);
   if (!plan.keeps_sums) return;
-  summed_labels = arena.take<std::int32_t>(plan.keeps_row_state ? job.rows : plan.chunk_rows);
   sums = arena.take<Limb>(job.k, job.sums.record_limbs());
   touched = arena.take<std::uint8_t>(job.k);
 }
@@ -136,7 +174,7 @@ GpuTransferBuffers::GpuTransferBuffers(const Job& job, const GpuPlan& plan, Aren
     if (job.place != RowPlace::device_view) {
       rows[slot] = arena.take<std::byte>(plan.staging_rows, staged_row_bytes(job));
     }
-    if (fit && job.weighted) weights[slot] = arena.take<double>(plan.staging_rows);
+    if (takes_weights(job)) weights[slot] = arena.take<double>(plan.staging_rows);
   }
   for (int slot = 0; slot < chunk_slots(job, plan); ++slot) {
     distances[slot] = arena.take<double>(plan.chunk_rows, transform ? job.k : 1);
@@ -145,25 +183,61 @@ GpuTransferBuffers::GpuTransferBuffers(const Job& job, const GpuPlan& plan, Aren
       summed_labels[slot] = arena.take<std::int32_t>(plan.chunk_rows);
     }
   }
-  counters = arena.take<PassCounters>(1);
+  sizes = arena.take<Limb>(device_sizes(job, plan));
+  totals = arena.take<PassTotals>(1);
+  if (fit && plan.residents.has_arrays() && job.place != RowPlace::device_view) {
+    wanted_count =
+        std::min(ceil_div<std::int64_t>(plan.staging_rows, 2), std::max(job.k, job.candidates));
+    wanted = arena.take<Ranked>(wanted_count);
+    gathered = arena.take<double>(wanted_count, job.features);
+  }
+  if (plan.method != GpuMethod::cublas) return;
+  list_sizes = arena.take<std::int32_t>(max_segments);
+  segments = arena.take<Segment>(max_segments);
 }
 
 GpuHostTables::GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena) {
   if (job.task == Task::transform) return;
-  const bool boxes = plan.method == GpuMethod::boxes;
   centre = arena.take<double>(job.features);
   proposed_centre = arena.take<double>(job.features);
-  order = arena.take<std::int32_t>(position_capacity(plan));
-  if (boxes) centroid_boxes = arena.take<double>(centroid_box_count(plan), 2 * job.features);
-  if (plan.keeps_history || (boxes && plan.keeps_prepared)) {
-    last_centroids = arena.take<double>(job.k, job.features);
-    centroid_motions = arena.take<CentroidMotion>(job.k);
-  }
+  if (picks_on_device(job)) picked = arena.take<std::int64_t>(plan.staging_rows);
+  if (job.task != Task::fit || plan.residents.has_arrays()) return;
   if (plan.keeps_sums) {
     touched = arena.take<std::uint8_t>(job.k);
-  } else if (job.task == Task::fit) {
+  } else {
     row_scratch = arena.take<std::byte>(plan.staging_rows, job.scratch_bytes_per_row);
   }
 }
+
+ResidentBytes::ResidentBytes(const Residents& residents, std::int64_t features) {
+  if (!residents.has_arrays()) return;
+  Arena arena(nullptr, device_alignment);
+  arena.take<std::byte>(residents.array_bytes);
+  take_sort_buffers(arena, residents.ranked, residents.ranked);
+  arena.take<std::byte>(residents.row_bytes);
+  device = arena.bytes();
+  pinned = small_read_bytes + residents.state_bytes;
+  host = pinned + frame_rows * (3 * 8 * features + 16);
+}
+
+ProbeArrays::ProbeArrays(const Job& job, const GpuPlan& /*plan*/, Arena& arena)
+    : centroids(arena.take<double>(job.k, job.features)),
+      moved_centroids(arena.take<double>(job.k, job.features)),
+      weights(arena.take<double>(job.k)),
+      sums(arena.take<Limb>(job.k, job.sums.record_limbs())),
+      touched(arena.take<std::uint8_t>(job.k)),
+      terms(arena.take<MoveTerms>(job.k)),
+      rankings(arena.take<Ranked>(ranked, 2)),
+      gathered(arena.take<double>(ranked, job.features)),
+      gains(arena.take<Limb>(ranked)),
+      jury(arena.take<Jury>(1)),
+      counts(arena.take<PassCounts>(1)) {}
+
+ProbeBytes::ProbeBytes(const Probe& probe)
+    : arrays(probe.plan.residents.has_arrays() ? bytes_of<ProbeArrays>(probe.job, probe.plan) : 0),
+      device(bytes_of<GpuWorkspace>(probe.job, probe.plan) + arrays),
+      // A screen's scores are checked in a copy of the whole workspace.
+      pinned(bytes_of<GpuTransferBuffers>(probe.job, probe.plan) + small_read_bytes + arrays +
+             (is_screen(probe.plan.method) ? device - arrays : 0)) {}
 
 }  // namespace tilemeans::detail

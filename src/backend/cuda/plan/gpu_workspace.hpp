@@ -6,7 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/common/limbs.hpp"
+#include "kernels/common/row_formulas.hpp"
+#include "kernels/common/steps/shared.hpp"
 #include "kernels/cuda/records.hpp"
 #include "src/backend/cuda/plan/gpu_plan.hpp"
 #include "src/base/arena.hpp"
@@ -23,6 +24,9 @@ std::int64_t device_row_bytes(const Job& job);
 /// The bytes that one row takes in an upload buffer.
 std::int64_t staged_row_bytes(const Job& job);
 
+/// For `count` keys, and rankings of up to `ranked` entries.
+SortBuffers take_sort_buffers(Arena& arena, std::int64_t count, std::int64_t ranked);
+
 /// In device memory.
 struct GpuWorkspace {
   GpuWorkspace(const Job& job, const GpuPlan& plan, Arena& arena);
@@ -32,10 +36,13 @@ struct GpuWorkspace {
   double* weights[2] = {};
   double* means = nullptr;
   double* scales = nullptr;
+  std::int64_t* picked = nullptr;  ///< One chunk's indices among the call's rows.
 
   // The page of centroids.
   double* centroids = nullptr;
+  double* incoming = nullptr;  ///< From the host, to be compared with `centroids`.
   double* centre = nullptr;
+  double* poles = nullptr;
   std::int32_t* order = nullptr;  ///< The centroid at each position, or -1 for padding.
   Segment* segments = nullptr;
   HalfBits* rounded_centroids = nullptr;
@@ -65,20 +72,23 @@ struct GpuWorkspace {
   HalfBits* gathered_rows = nullptr;
   float* scores = nullptr;
   std::byte* cublas = nullptr;
-  std::uint32_t* sort_keys[2] = {};
-  std::int32_t* sort_values = nullptr;
-  std::byte* sort_scratch = nullptr;
-  std::int64_t sort_scratch_bytes = 0;
+  SortBuffers sort{};
 
   // What outlasts a chunk.
   std::int32_t* last_labels = nullptr;
   float* upper_bounds = nullptr;
   float* lower_bounds = nullptr;  ///< Group after group.
   std::int32_t* summed_labels = nullptr;
+  double* seed_distances = nullptr;
+  Limb* sizes = nullptr;
+  PassTotals* totals = nullptr;
+  std::int32_t* abandoned = nullptr;  ///< See `LaunchLimits`.
+
+  // Stand-ins for the fit's arrays, where those are on the host.
   Limb* sums = nullptr;
   std::uint8_t* touched = nullptr;
-  unsigned long long* gains = nullptr;
-  PassCounters* counters = nullptr;
+  Limb* gains = nullptr;
+  Jury* jury = nullptr;
 
  private:
   void take_rows(const Job& job, const GpuPlan& plan, Arena& arena);
@@ -97,7 +107,13 @@ struct GpuTransferBuffers {
   std::int32_t* labels[2] = {};
   std::int32_t* summed_labels[2] = {};
   double* distances[2] = {};
-  PassCounters* counters = nullptr;
+  Limb* sizes = nullptr;
+  PassTotals* totals = nullptr;
+  Ranked* wanted = nullptr;  ///< Rows that the host gathers for arrays on the device.
+  double* gathered = nullptr;
+  std::int64_t wanted_count = 0;
+  std::int32_t* list_sizes = nullptr;  ///< For cuBLAS, as are the segments.
+  Segment* segments = nullptr;
 };
 
 /// In ordinary host memory.
@@ -106,15 +122,54 @@ struct GpuHostTables {
 
   double* centre = nullptr;
   double* proposed_centre = nullptr;
-  std::int32_t* order = nullptr;
-  double* centroid_boxes = nullptr;
-  double* last_centroids = nullptr;
-  CentroidMotion* centroid_motions = nullptr;
+  std::int64_t* picked = nullptr;
   std::uint8_t* touched = nullptr;
   std::byte* row_scratch = nullptr;  ///< For summing on the host.
 };
 
-/// The bytes that one of the three structs above takes.
+/// The rows from which the frame is found, when the centroids are not on the host.
+inline constexpr std::int64_t frame_rows = 15;
+
+/// The most bytes that `DeviceArrays` read through pinned memory.
+inline constexpr std::int64_t small_read_bytes = 4096;
+
+struct ResidentBytes {
+  ResidentBytes(const Residents& residents, std::int64_t features);
+
+  std::int64_t device = 0;  ///< The arrays, what sorts them, and the rows.
+  std::int64_t pinned = 0;  ///< For small reads, and the state.
+  std::int64_t host = 0;    ///< With what the frame takes.
+};
+
+/// What a probe works on, laid out alike on the host and on the device.
+struct ProbeArrays {
+  ProbeArrays(const Job& job, const GpuPlan& plan, Arena& arena);
+
+  double* centroids;
+  double* moved_centroids;
+  double* weights;
+  Limb* sums;
+  std::uint8_t* touched;
+  MoveTerms* terms;
+  Ranked* rankings;  ///< Two of `ranked` entries.
+  double* gathered;
+  Limb* gains;
+  Jury* jury;
+  PassCounts* counts;
+
+  static constexpr std::int64_t ranked = 4;
+};
+
+/// A probe's workspace and transfer buffers come first, then what it checks.
+struct ProbeBytes {
+  explicit ProbeBytes(const Probe& probe);
+
+  std::int64_t arrays;  ///< 0 if they stay on the host.
+  std::int64_t device;
+  std::int64_t pinned;
+};
+
+/// The bytes that one of the structs above takes.
 template <class Arrays>
 std::int64_t bytes_of(const Job& job, const GpuPlan& plan) {
   Arena arena(nullptr, device_alignment);

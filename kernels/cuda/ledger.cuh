@@ -1,0 +1,26 @@
+#pragma once
+
+// What kernels tell the simulated device's ledger. On a card it compiles to nothing.
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace tilemeans::detail {
+
+enum class PairPrecision : std::uint8_t { half, single, wide, canonical };
+
+__device__ inline void note_pairs([[maybe_unused]] PairPrecision precision,
+                                  [[maybe_unused]] std::int64_t pairs) {
+#ifdef TILEMEANS_SIMULATED
+  sim::count_pairs(static_cast<sim::Precision>(precision), pairs);
+#endif
+}
+
+__device__ inline void note_idle_block() {
+#ifdef TILEMEANS_SIMULATED
+  sim::note_idle_block();
+#endif
+}
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,103 @@
+#include "src/algorithms/fit_schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "src/algorithms/seeding/seeding.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+std::string shape_text(std::int64_t rows, std::int64_t features) {
+  return std::to_string(rows) + " x " + std::to_string(features);
+}
+
+void require(bool holds, const std::string& name, auto value, const std::string& rule) {
+  if (!holds) throw InvalidArgument(name + " is " + std::to_string(value) + "; it must be " + rule);
+}
+
+void check_combination(const Options& options) {
+  if (options.metric == Metric::cosine && options.standardize) {
+    throw InvalidArgument("the cosine metric cannot be combined with standardizing; choose one");
+  }
+  if (options.algorithm == Algorithm::hierarchical && options.initial_centroids) {
+    throw InvalidArgument(
+        "the hierarchical algorithm takes no initial centroids; use lloyd or minibatch");
+  }
+  require(options.batch_size == 0 || options.algorithm == Algorithm::minibatch, "batch_size",
+          options.batch_size, "0 unless the algorithm is minibatch");
+  require(options.max_iter > 0 || !options.refine, "max_iter", options.max_iter,
+          "at least 1 to refine");
+}
+
+/// More batches than this gain little, and each costs a move of all centroids.
+constexpr std::int64_t most_usual_batches = 32;
+constexpr std::int64_t least_usual_batch_size = 1024;
+
+}  // namespace
+
+void check_options(const Options& options, std::int64_t rows, std::int64_t features) {
+  if (rows == 0) throw InvalidArgument("the input has no rows");
+  require(options.k >= 1, "k", options.k, "at least 1");
+  require(options.k <= rows, "k", options.k, "at most the number of rows, " + std::to_string(rows));
+  require(options.k <= 1 << 30, "k", options.k, "at most 2^30");
+  require(options.n_init >= 1, "n_init", options.n_init, "at least 1");
+  require(options.max_iter >= 0, "max_iter", options.max_iter, "0 or more");
+  require(options.tol >= 0 && std::isfinite(options.tol), "tol", options.tol,
+          "finite, and 0 or more");
+  require(options.batch_size >= 0, "batch_size", options.batch_size, "positive, or 0 to choose");
+  require(options.sample == 0 || options.sample >= options.k, "sample", options.sample,
+          "at least k, " + std::to_string(options.k) + ", or 0 for all rows");
+  check_combination(options);
+  const Checkpointing& checkpoint = options.checkpoint;
+  require(checkpoint.every_iterations >= 0, "checkpoint.every_iterations",
+          checkpoint.every_iterations, "0 or more");
+  require(checkpoint.every.count() >= 0, "checkpoint.every", checkpoint.every.count(), "0 or more");
+  if (checkpoint.resume && checkpoint.directory.empty()) {
+    throw InvalidArgument("resuming needs a checkpoint directory");
+  }
+  if (std::ranges::find(options.callbacks, nullptr) != options.callbacks.end()) {
+    throw InvalidArgument("one of the callbacks is null");
+  }
+  if (!options.columns.empty() && std::ssize(options.columns) != features) {
+    throw InvalidArgument("there are " + std::to_string(options.columns.size()) +
+                          " column names for " + std::to_string(features) + " features");
+  }
+  if (const auto& given = options.initial_centroids;
+      given && (given->rows() != options.k || given->features() != features)) {
+    throw InvalidArgument("the initial centroids are " +
+                          shape_text(given->rows(), given->features()) + ", but k x features is " +
+                          shape_text(options.k, features));
+  }
+}
+
+FitSchedule::FitSchedule(const Options& options, std::int64_t rows, bool is_stream)
+    : k(options.k),
+      training_rows(options.sample > 0 ? std::min(options.sample, rows) : rows),
+      sampled(training_rows < rows),
+      seeding_rows(training_rows),
+      restarts(options.initial_centroids ? 1 : options.n_init),
+      streams(is_stream),
+      refines(options.refine && k > 1),
+      judges_twice(refines && (sampled || options.standardize)) {
+  if (options.algorithm == Algorithm::minibatch) {
+    batches = std::max<std::int64_t>(
+        1, options.batch_size > 0
+               ? training_rows / options.batch_size
+               : std::min(training_rows / least_usual_batch_size, most_usual_batches));
+    if (batches > 1) seeding_rows = std::min(training_rows, std::max<std::int64_t>(3 * k, 8192));
+  } else if (options.algorithm == Algorithm::hierarchical) {
+    parts = std::llround(std::sqrt(static_cast<double>(k)));
+    seeding_rows = std::min(training_rows, std::max<std::int64_t>(256 * parts, 8192));
+  }
+
+  // Refining adds seeds, as does a hierarchical fit whose parts have too few distinct rows.
+  if (refines || parts > 0) {
+    candidates = seeding_candidates(Init::automatic, k, training_rows);
+  } else if (!options.initial_centroids) {
+    candidates = seeding_candidates(options.init, k, seeding_rows);
+  }
+}
+
+}  // namespace tilemeans::detail

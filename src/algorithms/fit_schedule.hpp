@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include <tilemeans/fit.hpp>
+
+namespace tilemeans::detail {
+
+/// Throws `InvalidArgument` for options that are out of range or do not suit the shape.
+void check_options(const Options& options, std::int64_t rows, std::int64_t features);
+
+/// What a fit will do, in numbers. They follow from the options and the rows of all ranks alone.
+struct FitSchedule {
+  FitSchedule(const Options& options, std::int64_t rows, bool is_stream = false);
+
+  /// Whether steps run on anything but all the rows.
+  bool picks_rows() const { return sampled || batches > 1 || parts > 0 || refines; }
+  bool keeps_best() const { return restarts > 1 || refines; }
+  bool has_batches() const { return batches > 1 || streams; }
+
+  std::int64_t k;
+  std::int64_t training_rows;
+  bool sampled;
+  std::int64_t batches = 1;   ///< In a pass. One batch is Lloyd's iteration.
+  std::int64_t parts = 0;     ///< Coarse clusters; 0 unless the fit is hierarchical.
+  std::int64_t seeding_rows;  ///< Those from which the first seeds, or the coarse ones, are drawn.
+  int restarts;
+  bool streams;  ///< Whether the rows are one batch of a stream.
+  bool refines;
+  /// Whether a trial of refining can lower the training inertia and yet raise the final one.
+  bool judges_twice;
+  std::int64_t candidates = 0;  ///< The most that a round of seeding weighs.
+};
+
+}  // namespace tilemeans::detail

@@ -1,0 +1,208 @@
+// Deals blocks of rows out to threads; an `Assigner` does the comparing.
+
+#include "src/backend/cpu/cpu_passes.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "src/backend/cpu/assigner.hpp"
+#include "src/backend/cpu/plan/cpu_workspace.hpp"
+
+namespace tilemeans::detail {
+namespace {
+
+class CpuPasses final : public Passes {
+ public:
+  CpuPasses(const BackendContext& context, const Rows& rows, const Job& job, const CpuPlan& plan)
+      : Passes(context, rows, job, plan.seed_distances_on_disk),
+        context_{context, &rows},
+        plan_(plan),
+        checks_rows_(job.serves),
+        workspace_(context.host_memory, cpu_workspace_bytes(job, plan)),
+        arena_(workspace_.data()),
+        shared_(arena_, job, plan) {
+    for (int worker = 0; worker < plan.workers; ++worker) workers_.emplace_back(arena_, job, plan);
+    switch (plan.method) {
+      case CpuMethod::exact: assigner_ = make_exact_assigner(context_); break;
+      case CpuMethod::screen: assigner_ = make_screen_assigner(context_, job, plan, arena_); break;
+      case CpuMethod::boxes: assigner_ = make_box_assigner(context_, job, plan, arena_); break;
+    }
+  }
+
+  void swap_rows(const Rows& rows) override {
+    Passes::swap_rows(rows);
+    context_.rows = &rows;
+  }
+
+  void sum_clusters(Centroids centroids, const ClusterSums& sums, PassCounts* counts) override {
+    const bool remembers = assigner_->begin(centroids, Assigner::Pass::assigning);
+    const bool incremental = remembers && sums_match_history_;
+    if (!incremental) {
+      std::fill_n(sums.limbs, sums.count * sums.layout.record_limbs(), 0);
+      std::fill_n(sums.touched, sums.count, 1);
+    }
+    std::vector<SumWriter> writers;
+    writers.reserve(workers_.size());
+    for (const WorkerBuffers& worker : workers_) {
+      writers.emplace_back(sums, rows().type(), incremental, worker.private_sums,
+                           plan_.workers > 1 ? &locks_ : nullptr);
+    }
+
+    counts_ = {};
+    for_blocks(0, blocks(), [&](const RowBlock& block, int worker) {
+      tally(assigner_->assign(worker, block, {.sums = &writers[worker]}));
+    });
+    for (SumWriter& writer : writers) writer.flush();
+    end_pass();
+    sums_match_history_ = true;
+    *counts += counts_;
+  }
+
+  void deliver_nearest(Centroids centroids, bool with_distances, const NearestSink& sink) override {
+    assigner_->begin(centroids, Assigner::Pass::assigning);
+    counts_ = {};
+    in_waves(
+        [&](const RowBlock& block, int worker, std::int64_t at) {
+          tally(assigner_->assign(
+              worker, block,
+              {.labels = shared_.wave_labels + at,
+               .distances = with_distances ? shared_.wave_distances + at : nullptr}));
+        },
+        [&](std::int64_t first, std::size_t count) {
+          sink(first, {shared_.wave_labels, count},
+               {shared_.wave_distances, with_distances ? count : 0});
+        });
+    if (counts_.rows_changed > 0) sums_match_history_ = false;
+  }
+
+  void lower_distances(Centroids seeds, RowStore& distances) override {
+    assigner_->begin(seeds, Assigner::Pass::seeding);
+    for_blocks(0, blocks(), [&](const RowBlock& block, int worker) {
+      double* values = distances.load(block.first, block.count, workers_[worker].seed_distances);
+      assigner_->lower_distances(worker, block, values);
+      distances.store(block.first, block.count, values);
+    });
+    end_pass();
+  }
+
+  void weigh_candidates(Centroids candidates, const RowStore& distances, const Jury& jury,
+                        Limb* gains) override {
+    assigner_->begin(candidates, Assigner::Pass::seeding);
+    for (const WorkerBuffers& worker : workers_) std::fill_n(worker.gains, candidates.count, 0);
+    for_blocks(0, blocks(), [&](const RowBlock& block, int worker) {
+      const WorkerBuffers& own = workers_[worker];
+      const double* const all = distances.load(block.first, block.count, own.seed_distances);
+      for (std::int64_t i = 0; i < block.count; ++i) {
+        const bool serves =
+            jury.includes(rows().first() + block.first + i, all[i], block.weight(i));
+        own.seed_distances[i] = serves ? all[i] : 0;
+      }
+      assigner_->add_gains(worker, block, own.seed_distances, jury, own.gains);
+    });
+    end_pass();
+    std::fill_n(gains, candidates.count, 0);
+    for (const WorkerBuffers& worker : workers_) {
+      for (std::int64_t c = 0; c < candidates.count; ++c) gains[c] += worker.gains[c];
+    }
+  }
+
+  void all_distances(Centroids centroids, const AllDistancesSink& sink) override {
+    const auto distance = row_kernels(rows().type()).distance;
+    const std::int64_t row_bytes = rows().row_bytes();
+    in_waves(
+        [&](const RowBlock& block, int /*worker*/, std::int64_t at) {
+          double* const out = shared_.wave_distances + at * centroids.count;
+          // Eight centroids stay in the L1 cache while the rows go by.
+          for (std::int64_t first = 0; first < centroids.count; first += 8) {
+            const std::int64_t last = std::min(first + 8, centroids.count);
+            for (std::int64_t i = 0; i < block.count; ++i) {
+              for (std::int64_t c = first; c < last; ++c) {
+                out[i * centroids.count + c] =
+                    distance(block.row(i, row_bytes), centroids[c], centroids.features);
+              }
+            }
+          }
+        },
+        [&](std::int64_t first, std::size_t count) {
+          sink(first, {shared_.wave_distances, count * centroids.count});
+        });
+  }
+
+  void forget_centroids() override { assigner_->forget_centroids(); }
+
+ private:
+  std::int64_t blocks() const { return ceil_div(rows().count(), plan_.block_rows); }
+
+  RowBlock read_block(std::int64_t index, int worker) const {
+    const std::int64_t first = index * plan_.block_rows;
+    const std::int64_t count = std::min(plan_.block_rows, rows().count() - first);
+    if (!plan_.caches_rows) return rows().read(first, count, workers_[worker].row_scratch);
+
+    std::byte* const values = shared_.cached_rows + first * rows().row_bytes();
+    double* const weights = rows().weighted() ? shared_.cached_weights + first : nullptr;
+    if (!rows_are_cached_) {
+      const RowBlock block = rows().read(first, count, workers_[worker].row_scratch);
+      std::memcpy(values, block.values, count * rows().row_bytes());
+      if (weights != nullptr) std::copy_n(block.weights, count, weights);
+    }
+    return {values, weights, first, count};
+  }
+
+  template <class Visit>
+  void for_blocks(std::int64_t first, std::int64_t count, Visit visit) {
+    const auto task = [&](std::int64_t index, int worker) {
+      const RowBlock block = read_block(first + index, worker);
+      if (checks_rows_) context_.check(block);
+      visit(block, worker);
+      context_.poll(block.count);
+    };
+    context_.pool.run(count, plan_.workers, std::cref(task));  // A reference needs no allocation.
+  }
+
+  /// A whole pass in which `fill` writes a block's answers at an offset in the wave's buffers.
+  template <class Fill, class Deliver>
+  void in_waves(Fill fill, Deliver deliver) {
+    for (std::int64_t start = 0; start < blocks(); start += plan_.wave_blocks) {
+      const std::int64_t first = start * plan_.block_rows;
+      for_blocks(
+          start, std::min(plan_.wave_blocks, blocks() - start),
+          [&](const RowBlock& block, int worker) { fill(block, worker, block.first - first); });
+      deliver(first, std::min(plan_.wave_blocks * plan_.block_rows, rows().count() - first));
+    }
+    end_pass();
+  }
+
+  void end_pass() {
+    assigner_->end();
+    rows_are_cached_ = true;
+  }
+
+  void tally(const PassCounts& block) {
+    const std::scoped_lock lock(counting_);
+    counts_ += block;
+  }
+
+  SumLocks locks_;
+  CpuContext context_;
+  CpuPlan plan_;
+  bool checks_rows_;
+  HostArray<std::byte> workspace_;
+  Arena arena_;
+  SharedBuffers shared_;
+  std::vector<WorkerBuffers> workers_;
+  std::unique_ptr<Assigner> assigner_;
+  std::mutex counting_;
+  PassCounts counts_;
+  bool rows_are_cached_ = false;
+  bool sums_match_history_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Passes> lay_out_on_cpu(const BackendContext& context, const Rows& rows,
+                                       const Job& job, const CpuPlan& plan) {
+  return std::make_unique<CpuPasses>(context, rows, job, plan);
+}
+
+}  // namespace tilemeans::detail
