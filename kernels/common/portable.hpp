@@ -8,8 +8,10 @@
 
 #ifdef __CUDACC__
 #define TILEMEANS_HOST_DEVICE __host__ __device__
+#define TILEMEANS_RARELY_CALLED __host__ __device__ __noinline__
 #else
 #define TILEMEANS_HOST_DEVICE
+#define TILEMEANS_RARELY_CALLED
 #endif
 
 namespace tilemeans::detail {

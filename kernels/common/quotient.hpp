@@ -79,7 +79,7 @@ TILEMEANS_HOST_DEVICE inline int compare_sums(LimbView a, int a_sign, LimbView b
 
 /// numerator / denominator, rounded once to `type` (float32 or float64), ties to even. The
 /// denominator is positive.
-TILEMEANS_HOST_DEVICE inline double exact_quotient(LimbView numerator, LimbView denominator,
+TILEMEANS_RARELY_CALLED inline double exact_quotient(LimbView numerator, LimbView denominator,
                                                    DataType type) {
   const LeadingDigits top = leading_digits(numerator);
   if (top.digits == 0) return 0;
@@ -121,7 +121,7 @@ TILEMEANS_HOST_DEVICE inline double exact_quotient(LimbView numerator, LimbView 
 /// A sum rounded once to float64; infinite if it is out of range.
 TILEMEANS_HOST_DEVICE inline double rounded(LimbView sum) {
   if (can_estimate(sum.format) && sum.format.limbs == 1) return estimate_sum(sum).value;
-  const Limb one = 1;
+  static const Limb one = 1;
   return exact_quotient(sum, {&one}, DataType::float64);
 }
 

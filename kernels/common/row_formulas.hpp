@@ -65,6 +65,11 @@ TILEMEANS_HOST_DEVICE inline double waiting_time(double uniform, double mass) {
   return lesser(exponential_from_uniform(uniform) / mass, DBL_MAX);
 }
 
+/// The mass that a row was drawn with.
+TILEMEANS_HOST_DEVICE inline double mass_of(Ranked drawn, RandomStream random) {
+  return exponential_from_uniform(random.uniform(drawn.index)) / drawn.key;
+}
+
 /// How rows are ranked: by chance, or with the farthest first.
 struct RowRanking {
   bool by_chance = true;
@@ -96,8 +101,16 @@ struct Jury {
 
   /// The gain for each unit by which a juror's distance falls.
   TILEMEANS_HOST_DEVICE double say(double distance, double weight) const {
-    const double share = lesser(greater(distance * weight, 1 / rate) / largest_mass, 1.0);
-    return lesser(share * units / distance, 0x1p1000);
+    return lesser(in_units(greater(distance * weight, 1 / rate)) / distance, 0x1p1000);
+  }
+
+  /// A candidate is sure to serve, so it stands for itself alone: this much of its gain is not due.
+  TILEMEANS_HOST_DEVICE double own_excess(double mass) const {
+    return in_units(greater(mass, 1 / rate)) - in_units(mass);
+  }
+
+  TILEMEANS_HOST_DEVICE double in_units(double mass) const {
+    return lesser(mass / largest_mass, 1.0) * units;
   }
 };
 

@@ -183,10 +183,20 @@ __device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real
   }
 }
 
+// On sm_75 two blocks of float64 would spill, and one keeps its few float64 units busy.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
+constexpr int float64_blocks = 1;
+#else
+constexpr int float64_blocks = 2;
+#endif
+
 template <class Row, class Real>
-__global__ void __launch_bounds__(block_threads, 2)
+__global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blocks : 2)
     nearest_kernel(Recheck task, std::int32_t start, Finalist* finalists) {
   __shared__ SharedTiles<Real> shared;
+  // They seldom change, and registers are short. A half-warp's first lane writes its own.
+  __shared__ Finalist bests[block_threads / canonical_lanes][span];
+  Finalist* const best = bests[threadIdx.x / canonical_lanes];
   const Places places = own_places(task, start);
   if (places.first >= places.end) return;
   Segment segment = task.work.segments[blockIdx.y];
@@ -197,8 +207,9 @@ __global__ void __launch_bounds__(block_threads, 2)
     Fragment<Real> fragment;
     Real limits[span];
     take_rows(task, first, fragment, limits);
-    Finalist best[span];
-    for (Finalist& finalist : best) finalist = abandoned ? Finalist{0, 0} : Finalist{INFINITY, -1};
+    for (int i = 0; i < span && half_warp_lane() == 0; ++i)
+      best[i] = abandoned ? Finalist{0, 0} : Finalist{INFINITY, -1};
+    __syncwarp(half_warp_mask());
 
     for (int position = segment.first; position < segment.first + segment.count; position += tile) {
       const std::int32_t* order = task.order + position;
@@ -209,10 +220,11 @@ __global__ void __launch_bounds__(block_threads, 2)
         visit_candidates<Row>(
             task, order, fragment.rows[i], fragment.estimates[i], limits[i],
             [&](int column, double distance) {
-              if (is_nearer(distance, order[column], best[i].distance, best[i].index)) {
-                best[i] = {distance, order[column]};
-                limits[i] = estimate_limit<Real>(task, distance);
-              }
+              if (!is_nearer(distance, order[column], best[i].distance, best[i].index)) return;
+              __syncwarp(half_warp_mask());
+              if (half_warp_lane() == 0) best[i] = {distance, order[column]};
+              __syncwarp(half_warp_mask());
+              limits[i] = estimate_limit<Real>(task, distance);
             });
       }
     }
@@ -221,6 +233,7 @@ __global__ void __launch_bounds__(block_threads, 2)
       if (fragment.rows[i] < 0 || half_warp_lane() != 0) continue;
       finalists[std::int64_t{segment.group} * task.work.row_count + fragment.rows[i]] = best[i];
     }
+    __syncwarp(half_warp_mask());
   }
 }
 

@@ -142,6 +142,7 @@ class Fit {
   }
 
   Result finish(const FitSetting& setting) {
+    ladder_.drop_scratch();
     call_.memory.counter().add(fit_result_bytes(job_, options_));
     const bool earlier = earlier_restart_won();
     const RunState& run = earlier ? state_.best_run : state_.run;

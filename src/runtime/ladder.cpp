@@ -76,7 +76,7 @@ void Ladder::replay(const std::function<void(std::byte*, std::byte*)>& work) {
       if (device_arrays_ != nullptr) {
         work(device_arrays_->data(), device_arrays_->data() + placement_.needs().state_bytes);
       } else {
-        work(snapshot_.value().arrays(), host_scratch_.data());
+        work(snapshot_.value().arrays(), host_scratch_.value().data());
       }
       is_replaying_ = false;
       return;
@@ -95,16 +95,21 @@ void Ladder::replay(const std::function<void(std::byte*, std::byte*)>& work) {
 void Ladder::place_arrays() {
   if (device_arrays_ != nullptr) return;
   call_.release_survey();
-  if (placement_.is_stale() && host_scratch_.empty()) placement_.plan_again(ArraysGo::anywhere);
-  if (host_scratch_.empty()) obey_monitor();
+  if (placement_.is_stale() && !host_scratch_) placement_.plan_again(ArraysGo::anywhere);
+  if (!host_scratch_) obey_monitor();
   if (const Residents residents = placement_.plan().residents(); residents.has_arrays()) {
-    host_scratch_ = {};
+    host_scratch_.reset();
     DeviceArrays& arrays = placement_.gpu()->settle(context(), residents);
     snapshot_.value().upload(arrays);
     device_arrays_ = &arrays;
-  } else if (host_scratch_.empty()) {
-    host_scratch_ = HostArray<std::byte>(call_.memory, placement_.needs().scratch_bytes);
+  } else if (!host_scratch_) {
+    host_scratch_.emplace(call_.memory, needs_scratch_ ? placement_.needs().scratch_bytes : 0);
   }
+}
+
+void Ladder::drop_scratch() {
+  needs_scratch_ = false;
+  if (host_scratch_) host_scratch_.emplace();
 }
 
 void Ladder::catch_up() {

@@ -69,6 +69,9 @@ class Ladder {
   /// Brings the snapshot up to date.
   void catch_up();
 
+  /// Later replays use no scratch, so the host's is free for the result.
+  void drop_scratch();
+
   /// Frees all memory but the snapshot.
   void release() noexcept;
 
@@ -91,7 +94,8 @@ class Ladder {
   const Rows* rows_;
   Placement placement_;
   HostArrays host_arrays_;
-  HostArray<std::byte> host_scratch_;
+  std::optional<HostArray<std::byte>> host_scratch_;  ///< Set while the arrays are on the host.
+  bool needs_scratch_ = true;
   DeviceArrays* device_arrays_ = nullptr;
   std::optional<Snapshot> snapshot_;
   std::unique_ptr<Passes> passes_;

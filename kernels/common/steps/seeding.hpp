@@ -46,8 +46,7 @@ struct SeatJury {
     double largest = 1 / rate;
     Lanes::each(count, [&](std::int64_t i) {
       if (drawn[i].index < 0) return;
-      largest =
-          greater(largest, exponential_from_uniform(random.uniform(drawn[i].index)) / drawn[i].key);
+      largest = greater(largest, mass_of(drawn[i], random));
     });
     // A row of far more mass than all that were drawn is as good as impossible.
     largest = lesser(64 * Lanes::maximum(largest), DBL_MAX);
@@ -60,6 +59,7 @@ struct SeatJury {
 struct KeyByGain {
   const Ranked* drawn;
   const Limb* gains;
+  const Jury* jury;
   std::int64_t count;
   Ranked* ranking;
 
@@ -68,8 +68,10 @@ struct KeyByGain {
   template <class Lanes>
   TILEMEANS_HOST_DEVICE void run(std::int64_t candidate) const {
     const Ranked row = drawn[candidate];
-    ranking[candidate] = {row.index < 0 ? HUGE_VAL : 0.0 - static_cast<double>(gains[candidate]),
-                          candidate, row.distance};
+    const double key = row.index < 0 ? HUGE_VAL
+                                     : jury->own_excess(mass_of(row, jury->random)) -
+                                           static_cast<double>(gains[candidate]);
+    ranking[candidate] = {key, candidate, row.distance};
   }
 };
 

@@ -120,7 +120,7 @@ std::int64_t Seeder::add_best_candidates(Centroids seeds, RandomStream random) c
   gather_rows(fit_, drawn.first(candidates.count), scratch_.gathered);
   arrays.run(SeatJury{drawn.data(), std::ssize(drawn), random, size.jurors, rows, scratch_.jury});
   weigh(candidates, seeds);
-  arrays.run(KeyByGain{drawn.data(), scratch_.gains, candidates.count, scratch_.ranking});
+  arrays.run(KeyByGain{drawn.data(), scratch_.gains, scratch_.jury, candidates.count, scratch_.ranking});
   arrays.sort(std::span(scratch_.ranking, candidates.count));
   arrays.run(FindOverlaps{scratch_.ranking, better_half, candidates, scratch_.verdicts});
   arrays.run(AppendSeeds{scratch_.ranking, scratch_.verdicts, better_half, size.seeds, candidates,
