@@ -96,7 +96,7 @@ struct Jury {
 
   TILEMEANS_HOST_DEVICE bool includes(std::int64_t row, double distance, double weight) const {
     const double mass = distance * weight;
-    return mass > 0 && random.uniform(row) <= mass * rate;
+    return mass > 0 && (mass * rate >= 1 || random.uniform(row) <= mass * rate);
   }
 
   /// The gain for each unit by which a juror's distance falls.

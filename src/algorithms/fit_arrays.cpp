@@ -81,7 +81,7 @@ ScratchArrays::ScratchArrays(std::byte* memory, const StateArrays& state, const 
   gathered = schedule.has_batches() ? reinterpret_cast<double*>(state.offsets)
                                     : arena.take<double>(gathered_rows, job.features);
   gains = arena.take<Limb>(job.candidates);
-  jury = arena.take<Jury>(1);
+  juries = arena.take<Jury>(2);
   slides = arena.take<Slide>(moves_single_clusters(schedule) ? job.k : 0);
   judged = arena.take<double>(schedule.judges_twice ? job.k : 0, job.features);
   bytes = round_up(arena.bytes(), device_alignment);

@@ -62,7 +62,7 @@ struct ScratchArrays {
   std::int64_t gathered_rows;  ///< Every candidate, and at least a few rows.
   double* gathered;
   Limb* gains;
-  Jury* jury;
+  Jury* juries;  ///< Of all candidates, and of the finalists.
   Slide* slides;
   double* judged;  ///< A trial's centroids as its model would hold them.
   std::int64_t bytes;

@@ -33,6 +33,10 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
   const auto wanted = static_cast<int>(std::min<std::int64_t>({workers, threads_, count})) - 1;
+  if (wanted <= 0) {
+    for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+    return;
+  }
   try {
     // A new thread inherits this one's floating-point modes.
     while (std::cmp_less(helpers_.size(), wanted)) {

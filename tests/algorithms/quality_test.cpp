@@ -100,6 +100,14 @@ TEST(Sample, FindsTheOnlyRowWithWeight) {
   EXPECT_TRUE(std::ranges::equal(model.centroids(), rows_of(table, 500, 1).values));
 }
 
+TEST(Seeding, ASampledJuryIsAsGoodAsAllRowsWhereClustersAreTiny) {
+  const Table table = blobs(12000, 24, 3000, 3);
+  const auto inertia = [&](Init init) {
+    return fit(table.input(), on_cpu({.k = 2000, .init = init, .max_iter = 3})).inertia;
+  };
+  EXPECT_LT(inertia(Init::automatic), 1.02 * inertia(Init::kmeans_plus_plus));
+}
+
 TEST(MiniBatch, MatchesLloydInThreePassesEvenOnSortedRows) {
   Table table = blobs(20000, 8, 30, 2);
   const Result lloyd = fit(table.input(), on_cpu({.k = 60, .max_iter = 20}));

@@ -75,6 +75,20 @@ struct KeyByGain {
   }
 };
 
+/// Turns the first entries of a ranking of candidates into those that they were drawn with.
+struct KeepFinalists {
+  const Ranked* drawn;
+  std::int64_t count;
+  Ranked* ranking;
+
+  std::int64_t items() const { return count; }
+
+  template <class Lanes>
+  TILEMEANS_HOST_DEVICE void run(std::int64_t place) const {
+    ranking[place] = drawn[ranking[place].index];
+  }
+};
+
 /// Passes over each candidate that lies nearer to a better one than to the seeds, since the two
 /// would share their rows.
 struct FindOverlaps {

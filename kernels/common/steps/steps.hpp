@@ -39,7 +39,7 @@ using Step = std::variant<
     // Of Lloyd's.
     FindEmpty, MoveToMeans, MoveOntoRows,
     // Of seeding.
-    CountDrawn, SeatJury, KeyByGain, FindOverlaps, AppendSeeds, RepeatSeed,
+    CountDrawn, SeatJury, KeyByGain, KeepFinalists, FindOverlaps, AppendSeeds, RepeatSeed,
     // Of mini-batches.
     AddUp<Recall>, StartMemory, PullCentroids, TakeBatch, KeyForRevival, JudgeRevivals, Revive,
     ClosePass, CountWeightless>;

@@ -20,7 +20,13 @@ constexpr std::int64_t telling_draw = 64;
 constexpr std::int64_t smallest_jury = 4096;
 constexpr std::int64_t jurors_per_seed = 64;
 /// The distances that all juries compute, in passes over the rows with k centroids.
-constexpr double jury_passes = 2;
+constexpr double jury_passes = 1.75;
+/// Where those do not buy a full jury, the best candidates are weighed again, for this share of
+/// them.
+constexpr double final_share = 0.55;
+constexpr std::int64_t finalists_per_seed = 3;
+/// With so few features, boxes make all rows as quick to ask as some.
+constexpr std::int64_t few_features = 4;
 constexpr std::int64_t most_seeds_per_round = 512;
 
 /// 2 + floor(ln k), as in scikit-learn.
@@ -36,6 +42,8 @@ struct RoundSize {
   std::int64_t seeds;
   std::int64_t candidates;
   std::int64_t jurors;
+  std::int64_t finalists = 0;  ///< The best candidates, if a larger jury weighs them again.
+  std::int64_t final_jurors = 0;
 };
 
 // Seeds of one round do not see each other, so they stay few beside those already there. A late
@@ -46,11 +54,16 @@ RoundSize round_size(SeedingMethod method, std::int64_t k, std::int64_t rows, st
   const std::int64_t wanted =
       std::min(std::clamp<std::int64_t>(seeds / 4, 1, most_seeds_per_round), k - seeds);
   if (method.candidates > 0) return {wanted, method.candidates, rows};
-  const double share =
-      2 * jury_passes * static_cast<double>(seeds) / static_cast<double>(k * trials);
-  const auto affordable = static_cast<std::int64_t>(share * static_cast<double>(rows));
-  return {wanted, wanted * trials,
-          std::max(smallest_jury, std::min(affordable, jurors_per_seed * seeds))};
+  const double distances = 2 * jury_passes * static_cast<double>(rows) *
+                           static_cast<double>(seeds) / static_cast<double>(k);
+  const auto jurors = [&](double share, std::int64_t candidates_per_seed) {
+    const auto affordable = static_cast<std::int64_t>(share * distances) / candidates_per_seed;
+    return std::min(rows, std::max(smallest_jury, std::min(affordable, jurors_per_seed * seeds)));
+  };
+  const RoundSize once{wanted, wanted * trials, jurors(1, trials)};
+  const RoundSize twice{wanted, wanted * trials, jurors(1 - final_share, trials),
+                        wanted * finalists_per_seed, jurors(final_share, finalists_per_seed)};
+  return twice.final_jurors > once.jurors * 5 / 4 ? twice : once;
 }
 
 }  // namespace
@@ -110,31 +123,44 @@ std::int64_t Seeder::add_drawn_rows(std::int64_t count, RandomStream random) con
 std::int64_t Seeder::add_best_candidates(Centroids seeds, RandomStream random) const {
   Arrays& arrays = fit_.arrays;
   const std::int64_t rows = fit_.ladder.rows().total();
-  const RoundSize size = round_size(method_, seeds_.count, rows, seeds.count);
-  const Centroids candidates{
-      scratch_.gathered, std::min(size.candidates, fit_.ladder.job().candidates), seeds.features};
-  const std::int64_t better_half = ceil_div<std::int64_t>(candidates.count, 2);
+  RoundSize size = round_size(method_, seeds_.count, rows, seeds.count);
+  if (seeds.features <= few_features) size = {size.seeds, size.candidates, rows};
+  const std::int64_t count = std::min(size.candidates, fit_.ladder.job().candidates);
+  const std::int64_t finalists = std::min(size.finalists, count);
 
   const std::span<const Ranked> drawn =
-      draw(std::max(candidates.count, size.jurors < rows ? telling_draw : 0), seeds, random);
-  gather_rows(fit_, drawn.first(candidates.count), scratch_.gathered);
-  arrays.run(SeatJury{drawn.data(), std::ssize(drawn), random, size.jurors, rows, scratch_.jury});
-  weigh(candidates, seeds);
-  arrays.run(KeyByGain{drawn.data(), scratch_.gains, scratch_.jury, candidates.count, scratch_.ranking});
-  arrays.sort(std::span(scratch_.ranking, candidates.count));
-  arrays.run(FindOverlaps{scratch_.ranking, better_half, candidates, scratch_.verdicts});
-  arrays.run(AppendSeeds{scratch_.ranking, scratch_.verdicts, better_half, size.seeds, candidates,
+      draw(std::max(count, size.jurors < rows ? telling_draw : 0), seeds, random);
+  arrays.run(SeatJury{drawn.data(), std::ssize(drawn), random, size.jurors, rows, scratch_.juries});
+  Centroids candidates = rank_by_gain(drawn.first(count), seeds, scratch_.juries);
+  if (finalists > 0) {
+    arrays.run(SeatJury{drawn.data(), std::ssize(drawn), random, size.final_jurors, rows,
+                        scratch_.juries + 1});
+    arrays.run(KeepFinalists{drawn.data(), finalists, scratch_.ranking});
+    arrays.copy(scratch_.ranked_rows, scratch_.ranking, finalists);
+    candidates = rank_by_gain(drawn.first(finalists), seeds, scratch_.juries + 1);
+  }
+  const std::int64_t eligible = std::min(candidates.count, ceil_div<std::int64_t>(count, 2));
+  arrays.run(FindOverlaps{scratch_.ranking, eligible, candidates, scratch_.verdicts});
+  arrays.run(AppendSeeds{scratch_.ranking, scratch_.verdicts, eligible, size.seeds, candidates,
                          seeds_[seeds.count], &scratch_.scalars->seeds_added});
   return arrays.read(&scratch_.scalars->seeds_added);
 }
 
-void Seeder::weigh(Centroids candidates, Centroids seeds) const {
+/// Returns the rows as candidates, and leaves their ranking in the scratch.
+Centroids Seeder::rank_by_gain(std::span<const Ranked> drawn, Centroids seeds,
+                               const Jury* jury) const {
+  const Centroids candidates{scratch_.gathered, std::ssize(drawn), seeds.features};
+  gather_rows(fit_, drawn, scratch_.gathered);
   fit_.ladder.step([&](Passes& passes) {
     fit_.call.begin_pass(Phase::seeding, static_cast<double>(seeds.count),
                          static_cast<double>(seeds_.count), 1);
-    passes.sum_gains(seeds, candidates, scratch_.jury, scratch_.gains);
+    passes.sum_gains(seeds, candidates, jury, scratch_.gains);
   });
   fit_.call.team.reduce(std::span(scratch_.gains, candidates.count), Reduction::sum);
+  fit_.arrays.run(
+      KeyByGain{drawn.data(), scratch_.gains, jury, candidates.count, scratch_.ranking});
+  fit_.arrays.sort(std::span(scratch_.ranking, candidates.count));
+  return candidates;
 }
 
 }  // namespace tilemeans::detail

@@ -31,7 +31,7 @@ class Seeder {
   std::span<const Ranked> draw(std::int64_t count, Centroids seeds, RandomStream random) const;
   std::int64_t add_drawn_rows(std::int64_t count, RandomStream random) const;
   std::int64_t add_best_candidates(Centroids seeds, RandomStream random) const;
-  void weigh(Centroids candidates, Centroids seeds) const;
+  Centroids rank_by_gain(std::span<const Ranked> drawn, Centroids seeds, const Jury* jury) const;
 
   const FitContext& fit_;
   const ScratchArrays& scratch_;

@@ -85,10 +85,11 @@ INSTANTIATE_TEST_SUITE_P(All, EachAlgorithm,
                                            Algorithm::hierarchical));
 
 TEST_F(ResidentFit, AJurySmallerThanTheRowsIsTheSameJury) {
-  for (const std::int64_t features : {2, 9}) {
-    const Table<float> x = blobs(6000, features);
+  for (const std::int64_t features : {5, 9}) {
+    // The first is large enough for finalists to be weighed again.
+    const Table<float> x = blobs(features == 5 ? 9000 : 6000, features);
     const std::vector<double> weights = uneven_weights(x.rows());
-    const Options options{.k = 10, .max_iter = 0};
+    const Options options{.k = features == 5 ? 60 : 10, .max_iter = 0};
     const Input input(x.view(), weights);
     EXPECT_TRUE(same_fit(detail::fit(input, on(Device::cuda(), options), {.row_tile = 2048}),
                          fit(input, on(Device::cpu(), options))));

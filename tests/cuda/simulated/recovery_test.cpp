@@ -14,6 +14,8 @@
 namespace tilemeans::gpu_testing {
 namespace {
 
+constexpr std::int64_t every_launch = INT64_MAX;
+
 struct Listener final : Callback {
   Verdict on_iteration(const Iteration& iteration) override {
     heard.emplace_back(iteration.restart, iteration.iteration, iteration.inertia, iteration.shift,
@@ -38,16 +40,17 @@ class Recovery : public GpuTest {
     return detail::fit(x.view(), own, {.method = "direct", .gpu_for_small_jobs = true});
   }
 
-  /// Calls check(result) for a failure at every `stride`th launch, once the fit is seen to be
-  /// right.
+  /// Calls check(result) for a failure at `tries` launches, evenly spread, once the fit is seen to
+  /// be right.
   template <class Check>
   void fail_each_launch(std::int64_t sim::Machine::* failure, sim::Machine machine, Device device,
-                        std::int64_t stride, const Listener& like, Check check) {
+                        std::int64_t tries, const Listener& like, Check check) {
     Listener on_cpu = like;
     const Result expected = run({}, Device::cpu(), on_cpu);
     Listener unhurt = like;
     run(machine, device, unhurt);
-    for (std::int64_t nth = sim::counters().launches; nth > 0; nth -= stride) {
+    const std::int64_t launches = sim::counters().launches;
+    for (std::int64_t nth = launches; nth > 0; nth -= std::max<std::int64_t>(launches / tries, 1)) {
       SCOPED_TRACE("launch " + std::to_string(nth));
       machine.*failure = nth;
       Listener listener = like;
@@ -76,12 +79,12 @@ class RecoveryOfEachMethod : public Recovery, public ::testing::WithParamInterfa
 };
 
 TEST_P(RecoveryOfEachMethod, ARefusedLaunchIsSurvivedOnTheGpu) {
-  fail_each_launch(&sim::Machine::fail_launch, {}, Device::cuda(), GetParam() == 0 ? 1 : 7, {},
-                   stays_on_gpu);
+  fail_each_launch(&sim::Machine::fail_launch, {}, Device::cuda(),
+                   GetParam() == 0 ? every_launch : 24, {}, stays_on_gpu);
 }
 
 TEST_P(RecoveryOfEachMethod, AFaultIsReplayedOnTheCpuFromARecentSnapshot) {
-  fail_each_launch(&sim::Machine::fault_at_launch, {.seconds_per_launch = 0.001}, {}, 7, {},
+  fail_each_launch(&sim::Machine::fault_at_launch, {.seconds_per_launch = 0.001}, {}, 24, {},
                    ends_on_cpu);
 }
 
@@ -95,17 +98,17 @@ TEST_F(Recovery, RefiningAndEmptyClustersSurviveBothKindsOfFailure) {
              .standardize = true,
              .refine = true};
   x = blobs(2500, 5, 3);
-  fail_each_launch(&sim::Machine::fail_launch, {}, Device::cuda(), 97, {}, stays_on_gpu);
-  fail_each_launch(&sim::Machine::fault_at_launch, {.seconds_per_launch = 1}, {}, 89, {},
+  fail_each_launch(&sim::Machine::fail_launch, {}, Device::cuda(), 5, {}, stays_on_gpu);
+  fail_each_launch(&sim::Machine::fault_at_launch, {.seconds_per_launch = 1}, {}, 5, {},
                    ends_on_cpu);
 }
 
 TEST_F(Recovery, AReplayStopsWhereACallbackDidAndGivesItTheSameModels) {
   Listener stopper;
   stopper.stops_after = 4;
-  fail_each_launch(&sim::Machine::fault_at_launch, {}, {}, 5, stopper, ends_on_cpu);
+  fail_each_launch(&sim::Machine::fault_at_launch, {}, {}, 16, stopper, ends_on_cpu);
   stopper.wants_models = true;
-  fail_each_launch(&sim::Machine::fault_at_launch, {}, {}, 5, stopper, ends_on_cpu);
+  fail_each_launch(&sim::Machine::fault_at_launch, {}, {}, 16, stopper, ends_on_cpu);
 }
 
 TEST_F(Recovery, SnapshotsAreTakenOnlyAsOftenAsTheClockRepays) {
