@@ -80,7 +80,7 @@ TILEMEANS_HOST_DEVICE inline int compare_sums(LimbView a, int a_sign, LimbView b
 /// numerator / denominator, rounded once to `type` (float32 or float64), ties to even. The
 /// denominator is positive.
 TILEMEANS_RARELY_CALLED inline double exact_quotient(LimbView numerator, LimbView denominator,
-                                                   DataType type) {
+                                                     DataType type) {
   const LeadingDigits top = leading_digits(numerator);
   if (top.digits == 0) return 0;
   const LeadingDigits bottom = leading_digits(denominator);

@@ -39,15 +39,15 @@ cudaError_t list_picked(const PickFormula& formula, std::int64_t first, std::int
 
 /// Turns a strided view of any type into plain rows of its compute type.
 struct Conversion {
-  AnyView view;                ///< Its count is that of the rows to make.
-  const std::int64_t* picked;  ///< Their indices in the view; null for its first rows.
-  const double* means;         ///< Both null if the rows are not standardized.
-  const double* scales;
-  bool to_unit_length;
+  AnyView view;                          ///< Its count is that of the rows to make.
+  const std::int64_t* picked = nullptr;  ///< Their indices in the view; null for its first rows.
+  const double* means = nullptr;         ///< Both null if the rows are not standardized.
+  const double* scales = nullptr;
+  bool to_unit_length = false;
   /// If `refused` is given, NaN, values beyond `largest` and rows with no direction to scale set
   /// it, and become 0.
-  double largest;
-  Limb* refused;
+  double largest = 0;
+  Limb* refused = nullptr;
   void* rows;
 };
 cudaError_t convert_rows(const Conversion& task, cudaStream_t stream);

@@ -187,7 +187,7 @@ __device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
 constexpr int float64_blocks = 1;
 #else
-constexpr int float64_blocks = 2;
+[[maybe_unused]] constexpr int float64_blocks = 2;
 #endif
 
 template <class Row, class Real>

@@ -50,7 +50,8 @@ struct HalfWarp {
 constexpr int step_threads = 128;
 
 template <class Kind, int Lanes>
-__global__ void __launch_bounds__(step_threads, 1) step_kernel(const Kind step, std::int64_t items) {
+__global__ void __launch_bounds__(step_threads, 1)
+    step_kernel(const Kind step, std::int64_t items) {
   if (const std::int64_t item = grid_thread() / Lanes; item < items)
     step.template run<HalfWarp>(item);
 }

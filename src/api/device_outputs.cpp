@@ -27,14 +27,13 @@ void check_room(const void* data, std::int64_t size, std::int64_t count, std::st
                         ", but there are " + std::to_string(count));
 }
 
-const Options& with_room_for_outputs(const Options& options, const Rows& rows) {
+void check_device_outputs(const Options& options, const Rows& rows) {
   check_output(options.device_labels, rows.count(), "labels");
   std::visit(
       [&](const auto& output) {
         check_output(output, saturating_product(options.k, rows.features()), "values of centroids");
       },
       options.device_centroids);
-  return options;
 }
 
 void write_device_centroids(const Options& options, const Model& model) {

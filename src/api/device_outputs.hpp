@@ -14,8 +14,8 @@ namespace tilemeans::detail {
 /// Throws `InvalidArgument` unless there is room for exactly `count` of what `noun` names.
 void check_room(const void* data, std::int64_t size, std::int64_t count, std::string_view noun);
 
-/// Returns `options`, once the outputs that are set in it have the right sizes.
-const Options& with_room_for_outputs(const Options& options, const Rows& rows);
+/// Throws unless the outputs that are set in `options` are on a GPU and have the right sizes.
+void check_device_outputs(const Options& options, const Rows& rows);
 
 /// Does nothing unless `options.device_centroids` is set.
 void write_device_centroids(const Options& options, const Model& model);

@@ -54,7 +54,7 @@ class Fit {
       : options_(options),
         stream_(stream),
         call_(input, options.execution, tuning, options.callbacks, team),
-        scanned_(call_, with_room_for_outputs(options, call_.rows), stream),
+        scanned_(check_and_scan()),
         job_(scanned_.job),
         schedule_(scanned_.schedule),
         outlook_(call_, job_, options, schedule_),
@@ -88,6 +88,11 @@ class Fit {
   }
 
  private:
+  ScannedRows check_and_scan() {
+    check_device_outputs(options_, call_.rows);
+    return {call_, options_, stream_};
+  }
+
   double largest_value() const {
     return largest_safe_value(job_.features, scanned_.facts.largest_weight);
   }

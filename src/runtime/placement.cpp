@@ -109,11 +109,11 @@ std::optional<WholePlan> Placement::choose_plan(ArraysGo arrays) {
       return plan_beside(plan_.residents(), job_, needs_, spec, wished_, tuning);
     const auto planner =
         arrays == ArraysGo::anywhere && !arrays_stay_on_host_ ? plan_whole : plan_on_host_arrays;
-    const WholePlan plan = planner(job_, needs_, &spec, wished_, tuning);
+    WholePlan plan = planner(job_, needs_, &spec, wished_, tuning);
     if (plan.fits({given.host, may_leave_gpu() ? allowed : given.device})) return plan;
     if (!may_leave_gpu()) throw shortage(plan, given);
   }
-  const WholePlan plan = plan_on_host_arrays(job_, needs_, nullptr, wished_, tuning);
+  WholePlan plan = plan_on_host_arrays(job_, needs_, nullptr, wished_, tuning);
   if (!plan.fits(given)) throw shortage(plan, given);
   return plan;
 }

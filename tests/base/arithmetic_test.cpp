@@ -166,8 +166,8 @@ TEST(SmallestKeys, BreaksTiesByRowInAnyOrder) {
   for (const Ranked entry : {Ranked{2, 9}, {2, 7}, {5, 0}, {1, 8}, {2, 3}, {2, 8}})
     smallest.offer(entry);
   smallest.sort();
-  std::vector<std::int64_t> rows;
-  for (const Ranked& entry : ranking) rows.push_back(entry.index);
+  std::vector<std::int64_t> rows(ranking.size());
+  std::ranges::transform(ranking, rows.begin(), &Ranked::index);
   EXPECT_EQ(rows, (std::vector<std::int64_t>{8, 3, 7}));
 }
 

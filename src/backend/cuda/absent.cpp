@@ -17,7 +17,7 @@ std::unique_ptr<GpuBackend> open_gpu(int /*ordinal*/, const AnyView* /*device_ro
 
 std::unique_ptr<DeviceSurvey> start_survey(const Rows& /*rows*/, DeviceMemoryResource* /*resource*/,
                                            MemoryCounter& /*counter*/, std::int64_t /*budget*/,
-                                           std::function<void(std::int64_t)> /*poll*/) {
+                                           const std::function<void(std::int64_t)>& /*poll*/) {
   throw DeviceUnavailable(reason);
 }
 

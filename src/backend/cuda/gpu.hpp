@@ -61,7 +61,7 @@ std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
 /// For a view on a GPU that has at least one row. It takes at most `budget` bytes there.
 std::unique_ptr<DeviceSurvey> start_survey(const Rows& rows, DeviceMemoryResource* resource,
                                            MemoryCounter& counter, std::int64_t budget,
-                                           std::function<void(std::int64_t)> poll);
+                                           const std::function<void(std::int64_t)>& poll);
 
 /// Whether the machine has an NVIDIA GPU at all, usable or not. Cheap, and creates no context.
 bool gpu_is_present() noexcept;

@@ -68,8 +68,7 @@ void Uploader::send_values(const Rows& rows, std::int64_t first, std::int64_t co
 RowFeed::RowFeed(const BackendContext& context, const Job& job, const GpuPlan& plan,
                  const GpuWorkspace& device, const GpuTransferBuffers& staging,
                  const GpuHostTables& host, Session& session, const AnyView* copy)
-    : context_(context),
-      job_(job),
+    : job_(job),
       plan_(plan),
       device_(device),
       host_(host),

@@ -74,7 +74,6 @@ class RowFeed {
   const std::int64_t* list_picks(const Pick& pick, ChunkSpan span);
   void convert(ChunkSpan span);
 
-  const BackendContext& context_;
   const Job& job_;
   const GpuPlan& plan_;
   const GpuWorkspace& device_;

@@ -236,9 +236,8 @@ class CudaSurvey final : public DeviceSurvey {
 
 std::unique_ptr<DeviceSurvey> start_survey(const Rows& rows, DeviceMemoryResource* resource,
                                            MemoryCounter& counter, std::int64_t budget,
-                                           std::function<void(std::int64_t)> poll) {
-  return std::make_unique<CudaSurvey>(rows, DeviceAllocator{resource, &counter}, budget,
-                                      std::move(poll));
+                                           const std::function<void(std::int64_t)>& poll) {
+  return std::make_unique<CudaSurvey>(rows, DeviceAllocator{resource, &counter}, budget, poll);
 }
 
 }  // namespace tilemeans::detail

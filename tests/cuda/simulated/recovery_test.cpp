@@ -1,5 +1,6 @@
 // A fit whose arrays are on a GPU goes on from its snapshot, with the same bytes.
 
+#include <cmath>
 #include <numeric>
 
 #include <tilemeans/tilemeans.hpp>
