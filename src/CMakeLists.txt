@@ -11,6 +11,10 @@ target_link_libraries(tilemeans_core
   PUBLIC Threads::Threads hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_source_files_properties(runtime/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS TILEMEANS_VERSION="${PROJECT_VERSION}")
+# Below -O2 GCC omits vzeroupper without this, and on Intel CPUs all later scalar code then crawls.
+file(GLOB vector_sources ${PROJECT_SOURCE_DIR}/kernels/cpu/*.cpp)
+set_source_files_properties(${vector_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fexpensive-optimizations>)
 
 add_subdirectory(backend/cuda)
 include(base/nvtx.cmake)

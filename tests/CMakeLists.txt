@@ -6,6 +6,8 @@ add_library(tilemeans_test_support STATIC ${support_sources})
 target_link_libraries(tilemeans_test_support PUBLIC tilemeans_core GTest::gmock GTest::gtest_main)
 find_package(Boost CONFIG REQUIRED)
 target_link_libraries(tilemeans_test_support PRIVATE Boost::headers)
+# The brute-force reference is what the library is compared with, and holds none of its code.
+set_source_files_properties(support/reference.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 # Makes bin/test_NAME from the calling folder's .cpp files. Further arguments are libraries.
 function(tilemeans_add_tests name)
