@@ -94,6 +94,8 @@ struct Jury {
   double largest_mass = 1;  ///< That a juror stands for; more counts as this much.
   double units = 1;         ///< Of gain, for that mass.
 
+  bool is_everyone() const { return rate == HUGE_VAL; }
+
   TILEMEANS_HOST_DEVICE bool includes(std::int64_t row, double distance, double weight) const {
     const double mass = distance * weight;
     return mass > 0 && (mass * rate >= 1 || random.uniform(row) <= mass * rate);
@@ -101,7 +103,11 @@ struct Jury {
 
   /// The gain for each unit by which a juror's distance falls.
   TILEMEANS_HOST_DEVICE double say(double distance, double weight) const {
-    return lesser(in_units(greater(distance * weight, 1 / rate)) / distance, 0x1p1000);
+    const double mass = distance * weight;
+    const bool for_itself = mass > 0 && mass * rate >= 1 && mass <= largest_mass;
+    return lesser(
+        for_itself ? weight / largest_mass * units : in_units(greater(mass, 1 / rate)) / distance,
+        0x1p1000);
   }
 
   /// A candidate is sure to serve, so it stands for itself alone: this much of its gain is not due.

@@ -90,20 +90,26 @@ struct KeepFinalists {
 };
 
 /// Passes over each candidate that lies nearer to a better one than to the seeds, since the two
-/// would share their rows.
+/// would share their rows. It judges the places from `first` to `end`, and passes over them all if
+/// those before hold `wanted` that are clear.
 struct FindOverlaps {
   const Ranked* ranking;
-  std::int64_t count;
+  std::int64_t first;
+  std::int64_t end;
+  std::int64_t wanted;
   Centroids candidates;
   std::uint8_t* is_clear;
 
-  std::int64_t items() const { return count; }
-  std::int64_t width() const { return count * candidates.features / 16; }
+  std::int64_t items() const { return end - first; }
+  std::int64_t width() const { return end * candidates.features / 16; }
 
   template <class Lanes>
-  TILEMEANS_HOST_DEVICE void run(std::int64_t place) const {
+  TILEMEANS_HOST_DEVICE void run(std::int64_t item) const {
+    std::int64_t found = 0;
+    for (std::int64_t place = 0; place < first; ++place) found += is_clear[place];
+    const std::int64_t place = first + item;
     const Ranked own = ranking[place];
-    bool clear = own.key < HUGE_VAL;
+    bool clear = found < wanted && own.key < HUGE_VAL;
     for (std::int64_t better = 0; better < place && clear; ++better) {
       clear = Lanes::distance(candidates[own.index], candidates[ranking[better].index],
                               candidates.features) >= own.distance;

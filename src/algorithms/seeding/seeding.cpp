@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <utility>
 
 #include "src/algorithms/shared_steps.hpp"
 #include "src/backend/smallest_keys.hpp"
@@ -140,7 +141,13 @@ std::int64_t Seeder::add_best_candidates(Centroids seeds, RandomStream random) c
     candidates = rank_by_gain(drawn.first(finalists), seeds, scratch_.juries + 1);
   }
   const std::int64_t eligible = std::min(candidates.count, ceil_div<std::int64_t>(count, 2));
-  arrays.run(FindOverlaps{scratch_.ranking, eligible, candidates, scratch_.verdicts});
+  // The work grows with the square of the places, and the first few usually hold enough seeds.
+  const std::int64_t likely = std::min(eligible, size.seeds * 3 / 2 + 64);
+  for (const auto& [first, end] : {std::pair(std::int64_t{0}, likely), {likely, eligible}}) {
+    if (first == end) continue;
+    arrays.run(
+        FindOverlaps{scratch_.ranking, first, end, size.seeds, candidates, scratch_.verdicts});
+  }
   arrays.run(AppendSeeds{scratch_.ranking, scratch_.verdicts, eligible, size.seeds, candidates,
                          seeds_[seeds.count], &scratch_.scalars->seeds_added});
   return arrays.read(&scratch_.scalars->seeds_added);

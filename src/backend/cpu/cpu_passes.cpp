@@ -93,6 +93,7 @@ class CpuPasses final : public Passes {
     for_blocks(0, blocks(), [&](const RowBlock& block, int worker) {
       const WorkerBuffers& own = workers_[worker];
       const double* const all = distances.load(block.first, block.count, own.seed_distances);
+      if (jury.is_everyone()) return assigner_->add_gains(worker, block, all, jury, own.gains);
       for (std::int64_t i = 0; i < block.count; ++i) {
         const bool serves =
             jury.includes(rows().first() + block.first + i, all[i], block.weight(i));
