@@ -51,7 +51,7 @@ void ThreadPool::run(std::int64_t count, int workers, const Task& task) {
   task_ = &task;
   count_ = count;
   next_ = 0;
-  invited_ = std::clamp(wanted, 0, static_cast<int>(helpers_.size()));
+  invited_ = std::min(wanted, static_cast<int>(helpers_.size()));
   const bool shared = invited_ > 0;
   if (shared) ++round_;
   lock.unlock();

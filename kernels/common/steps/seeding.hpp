@@ -89,6 +89,13 @@ struct KeepFinalists {
   }
 };
 
+template <class Lanes>
+TILEMEANS_HOST_DEVICE std::int64_t count_clear(const std::uint8_t* is_clear, std::int64_t places) {
+  typename Lanes::Sum clear;
+  Lanes::each(places, [&](std::int64_t place) { clear.add(place, is_clear[place]); });
+  return static_cast<std::int64_t>(clear.total());
+}
+
 /// Passes over each candidate that lies nearer to a better one than to the seeds, since the two
 /// would share their rows. It judges the places from `first` to `end`, and passes over them all if
 /// those before hold `wanted` that are clear.
@@ -105,11 +112,9 @@ struct FindOverlaps {
 
   template <class Lanes>
   TILEMEANS_HOST_DEVICE void run(std::int64_t item) const {
-    std::int64_t found = 0;
-    for (std::int64_t place = 0; place < first; ++place) found += is_clear[place];
     const std::int64_t place = first + item;
     const Ranked own = ranking[place];
-    bool clear = found < wanted && own.key < HUGE_VAL;
+    bool clear = count_clear<Lanes>(is_clear, first) < wanted && own.key < HUGE_VAL;
     for (std::int64_t better = 0; better < place && clear; ++better) {
       clear = Lanes::distance(candidates[own.index], candidates[ranking[better].index],
                               candidates.features) >= own.distance;
@@ -133,9 +138,7 @@ struct AppendSeeds {
 
   template <class Lanes>
   TILEMEANS_HOST_DEVICE void run(std::int64_t place) const {
-    typename Lanes::Sum clear;
-    Lanes::each(place, [&](std::int64_t better) { clear.add(better, is_clear[better]); });
-    const auto before = static_cast<std::int64_t>(clear.total());
+    const std::int64_t before = count_clear<Lanes>(is_clear, place);
     if (place + 1 == count && Lanes::leads()) *added = lesser(before + is_clear[place], wanted);
     if (is_clear[place] == 0 || before >= wanted) return;
     const double* const row = candidates[ranking[place].index];

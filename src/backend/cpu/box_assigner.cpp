@@ -111,14 +111,13 @@ class BoxAssigner final : public Assigner {
     const double* limits = gather_distances(worker, block, sorted, distances);
     descend(worker, block, sorted, false, limits, [&](std::int64_t leaf, Candidates candidates) {
       const double* const current = workers_[worker].distances + leaf * leaf_rows;
-      std::array<double, leaf_rows> says;
+      std::array<double, leaf_rows> says{};
       if (block.weights == nullptr && jury.is_everyone() && limits[leaf] <= jury.largest_mass) {
         says.fill(jury.say(jury.largest_mass, 1));  // Each stands for itself, at any distance.
       } else {
         for (int i = 0; i < leaf_rows; ++i) {
-          const double weight =
-              current[i] > 0 ? block.weight(sorted.place(leaf * leaf_rows + i)) : 0;
-          says[i] = weight > 0 ? jury.say(current[i], weight) : 0;
+          if (current[i] > 0)
+            says[i] = jury.say(current[i], block.weight(sorted.place(leaf * leaf_rows + i)));
         }
       }
       kernels_.add_gains(view(sorted, leaf, candidates), current, says.data(), gains);
