@@ -16,6 +16,10 @@ set_source_files_properties(runtime/devices.cpp PROPERTIES
 # Below -O2 GCC omits vzeroupper without this, and on Intel CPUs all later scalar code then crawls.
 set_source_files_properties(${vector_sources} PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fexpensive-optimizations>)
+# These rely on the compiler to vectorise plain loops, which changes no result.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/kernels/cpu/step_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS
+  -fno-trapping-math
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops;--param=max-unswitch-insns=500>")
 
 add_subdirectory(backend/cuda)
 include(base/nvtx.cmake)

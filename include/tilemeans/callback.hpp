@@ -4,6 +4,7 @@
 #include <functional>
 #include <string_view>
 
+#include <tilemeans/algorithm.hpp>
 #include <tilemeans/export.hpp>
 #include <tilemeans/model.hpp>
 #include <tilemeans/report.hpp>
@@ -29,7 +30,9 @@ struct FitStart {
   std::int64_t features = 0;
   std::int64_t k = 0;
   Plan plan{};
-  bool resumed = false;  ///< Whether a checkpoint was taken up.
+  bool resumed = false;                    ///< Whether a checkpoint was taken up.
+  Algorithm algorithm = Algorithm::lloyd;  ///< Never `automatic`.
+  int starts = 1;                          ///< Any restart after these is a trial of refining.
 };
 
 struct Iteration {

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
+#include <tilemeans/algorithm.hpp>
 #include <tilemeans/callback.hpp>
 #include <tilemeans/execution.hpp>
 #include <tilemeans/export.hpp>
@@ -23,14 +23,6 @@ enum class Init {
   kmeans_plus_plus,  ///< Greedy k-means++, one seed at a time.
   random,            ///< Distinct rows, drawn in proportion to their weights.
 };
-
-enum class Algorithm {
-  lloyd,         ///< Every iteration is a pass over all rows.
-  minibatch,     ///< Centroids move after each batch of rows; an iteration is a pass of batches.
-  hierarchical,  ///< About sqrt(k) coarse clusters, each split in proportion to its weight.
-};
-
-TILEMEANS_API std::string_view to_string(Algorithm algorithm) noexcept;
 
 /// Saves a fit's state, so that a resumed fit ends with the bytes of an uninterrupted one.
 /// A checkpoint is written when either interval has passed, when the fit fails or is cancelled,
@@ -49,7 +41,9 @@ struct Options {
   Init init = Init::automatic;
   /// k x features, on the host or a GPU, in the data's own units. Overrides `init` and `n_init`.
   std::optional<Input> initial_centroids{};
-  int n_init = 1;
+  /// Starts, of which the best is kept. 0 chooses: one, but a small job with the default `init`
+  /// gets several, and the best is refined.
+  int n_init = 0;
   int max_iter = 300;
   /// Stop at a summed squared shift of this times the mean column variance, unless outliers
   /// inflate that: see docs/algorithms.md.
@@ -85,6 +79,7 @@ struct Result {
   /// if the last pass was saved.
   double imbalance = 0;
   Report report{};
+  Algorithm algorithm = Algorithm::lloyd;  ///< The one that ran; never `automatic`.
 };
 
 /// The result depends on `input` and `options` alone, and not on `options.execution`.

@@ -62,6 +62,8 @@ struct Report {
   std::int64_t peak_device_bytes = 0;
   std::vector<Fallback> fallbacks{};
   std::vector<std::string> warnings{};
+  /// Whether Lloyd's iterations took long on a job for which `Algorithm::automatic` is quicker.
+  bool suggests_automatic = false;
 };
 
 }  // namespace tilemeans

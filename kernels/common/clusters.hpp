@@ -119,7 +119,7 @@ struct Space {
   template <class Lanes, class EachTarget, class Visit>
   TILEMEANS_HOST_DEVICE void move(double* centroid, EachTarget each_target, Visit visit) const {
     if (!spherical) {
-      each_target([&](std::int64_t f, double target, double detail) {
+      each_target([&](auto f, double target, double detail) {
         const double before = centroid[f];
         visit(f, before, centroid[f] = round_to(type, target), detail);
       });
@@ -127,12 +127,12 @@ struct Space {
     }
     const UnitScale scale = unit_scale_from([&](double prescale) {
       typename Lanes::Sum squares;
-      each_target([&](std::int64_t f, double target, double /*detail*/) {
+      each_target([&](auto f, double target, double /*detail*/) {
         squares.add(f, square(target * prescale));
       });
       return squares.total();
     });
-    each_target([&](std::int64_t f, double target, double detail) {
+    each_target([&](auto f, double target, double detail) {
       const double before = centroid[f];
       if (scale.has_direction()) centroid[f] = round_to(type, scale(target));
       visit(f, before, centroid[f], detail);
@@ -145,8 +145,8 @@ struct Space {
     typename Lanes::Sum shift;
     move<Lanes>(
         centroid,
-        [&](auto take) { Lanes::each(features, [&](std::int64_t f) { take(f, target(f), 0.0); }); },
-        [&](std::int64_t f, double before, double after, double /*detail*/) {
+        [&](auto take) { Lanes::each(features, [&](auto f) { take(f, target(f), 0.0); }); },
+        [&](auto f, double before, double after, double /*detail*/) {
           shift.add(f, square(after - before));
         });
     return shift.total();

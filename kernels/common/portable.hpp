@@ -11,7 +11,7 @@
 #define TILEMEANS_RARELY_CALLED __host__ __device__ __noinline__
 #else
 #define TILEMEANS_HOST_DEVICE
-#define TILEMEANS_RARELY_CALLED
+#define TILEMEANS_RARELY_CALLED [[gnu::noinline]]
 #endif
 
 namespace tilemeans::detail {

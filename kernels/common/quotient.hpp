@@ -13,31 +13,57 @@
 
 namespace tilemeans::detail {
 
-/// A sum's limbs, converted and added in float64, lowest first.
-struct SumEstimate {
-  double value;
-  double magnitude;  ///< Of the terms. The error is under 2^-50 of this.
+/// a + b, as the rounded sum and exactly what that leaves out.
+struct TwoSum {
+  TILEMEANS_HOST_DEVICE TwoSum(double a, double b) : sum(a + b) {
+    const double from_b = sum - a;
+    rest = (a - (sum - from_b)) + (b - from_b);
+  }
+
+  double sum;
+  double rest = 0;
 };
 
-/// Whether sums of this format, and their quotients, stay among the normal numbers.
-TILEMEANS_HOST_DEVICE constexpr bool can_estimate(LimbFormat format) {
-  return format.limbs <= 8 && format.lowest >= -400 &&
-         format.lowest + format.limbs * format.bits <= 400;
+/// The unit of a limb. Where that is out of range, the limb is too small to matter to an estimate,
+/// or else spoils it by its `magnitude`.
+TILEMEANS_HOST_DEVICE inline double limb_unit(LimbFormat format, int limb) {
+  return power_of_two(lesser(greater(format.lowest + limb * format.bits, -900), 900));
 }
 
-TILEMEANS_HOST_DEVICE inline SumEstimate estimate_sum(LimbView sum) {
-  SumEstimate estimate{0, 0};
-  for (int i = 0; i < sum.format.limbs; ++i) {
-    const double term = static_cast<double>(sum[i]) * power_of_two(sum.exponent(i));
-    estimate.value += term;
-    estimate.magnitude += fabs(term);
+/// A sum of limbs as high + low. docs/exactness.md bounds the error.
+struct SumEstimate {
+  double high = 0;
+  double low = 0;
+  double magnitude = 0;  ///< Of the terms.
+
+  TILEMEANS_HOST_DEVICE void add(Limb limb, double unit) {
+    // Each half is placed in a float64's fraction, which unlike a conversion vectorises anywhere.
+    const double top = double_from_bits((limb >> 32) ^ 0x4530'0000'8000'0000) - (0x1p84 + 0x1p63);
+    const double bottom = double_from_bits((limb & 0xffff'ffff) | 0x4330'0000'0000'0000) - 0x1p52;
+    const double whole = top + bottom;
+    const TwoSum total(high, whole * unit);
+    high = total.sum;
+    low += total.rest + (bottom - (whole - top)) * unit;
+    magnitude += fabs(whole * unit);
   }
+
+  /// Whether quotients of such sums, and their errors, stay among the normal numbers.
+  TILEMEANS_HOST_DEVICE bool is_in_range(double largest = 0x1p400) const {
+    return magnitude <= largest && (magnitude >= 0x1p-400 || magnitude == 0);
+  }
+};
+
+TILEMEANS_HOST_DEVICE inline SumEstimate estimate_sum(LimbView sum) {
+  SumEstimate estimate;
+  for (int i = 0; i < sum.format.limbs; ++i)
+    estimate.add(sum.limbs[i * sum.stride], limb_unit(sum.format, i));
   return estimate;
 }
 
-/// The error of a quotient of two estimates, for each unit of the numerator's magnitude over the
-/// denominator. It covers both estimates, the division, and adding the error itself.
-inline constexpr double quotient_error = 0x1p-48;
+/// Below this magnitude, high + low is the sum itself.
+TILEMEANS_HOST_DEVICE inline double estimates_are_exact_below(LimbFormat format) {
+  return format.lowest >= -400 && format.limbs <= 256 ? 0x1p96 * limb_unit(format, 0) : 0;
+}
 
 /// digits * 2^exponent is a sum, to within 2^-50 of itself.
 struct LeadingDigits {
@@ -120,60 +146,86 @@ TILEMEANS_RARELY_CALLED inline double exact_quotient(LimbView numerator, LimbVie
 
 /// A sum rounded once to float64; infinite if it is out of range.
 TILEMEANS_HOST_DEVICE inline double rounded(LimbView sum) {
-  if (can_estimate(sum.format) && sum.format.limbs == 1) return estimate_sum(sum).value;
+  const SumEstimate estimate = estimate_sum(sum);
+  if (estimate.is_in_range() && estimate.magnitude < estimates_are_exact_below(sum.format))
+    return estimate.high + estimate.low;
   static const Limb one = 1;
   return exact_quotient(sum, {&one}, DataType::float64);
 }
 
 struct Quotient {
-  double rounded;  ///< `exact_quotient`.
-  double close;    ///< In float64, within `quotient_error`.
+  double rounded;  ///< `exact_quotient`. An estimate that leaves it in doubt has `in_doubt`.
+  double close;    ///< In float64, within 2^-52 of the terms' magnitude for each limb.
+
+  static constexpr double in_doubt = HUGE_VAL;
 };
 
-/// Means of a few float32 rows often lie on a midpoint, so their rounding is not free.
+/// Mini-batches do not need float32 means rounded.
 enum class Wanted { rounded_and_close, close_only };
 
 /// Divides sums of one format by one positive sum.
-struct Divider {
+class Divider {
+ public:
+  enum class Goal { float64, float32, close };
+
   TILEMEANS_HOST_DEVICE Divider(LimbFormat numerators, LimbView by, DataType rounded_to,
                                 Wanted wanted = Wanted::rounded_and_close)
-      : denominator(by),
-        type(rounded_to),
-        skips_rounding(wanted == Wanted::close_only && type == DataType::float32),
-        estimates(can_estimate(numerators) && can_estimate(by.format)),
-        divisor(estimates ? estimate_sum(by).value : 1),
-        // A float64 division rounds once only if both its operands are exact.
-        exact_below(numerators.limbs == 1 && by.format.limbs == 1 && estimates &&
-                            by[0] < std::int64_t{1} << 53
-                        ? power_of_two(numerators.lowest + 53)
-                        : 0) {}
+      : denominator_(by),
+        goal_(rounded_to == DataType::float64 ? Goal::float64
+              : wanted == Wanted::close_only  ? Goal::close
+                                              : Goal::float32),
+        divisor_(estimate_sum(by)),
+        largest_(divisor_.is_in_range() && divisor_.magnitude < 2 * divisor_.high ? 0x1p400 : -1),
+        error_(square(numerators.limbs + 2 * by.format.limbs + 5) * 0x1p-103 / divisor_.high),
+        exact_below_(divisor_.low == 0 && divisor_.magnitude < estimates_are_exact_below(by.format)
+                         ? estimates_are_exact_below(numerators)
+                         : 0) {}
+
+  TILEMEANS_HOST_DEVICE Goal goal() const { return goal_; }
 
   TILEMEANS_HOST_DEVICE Quotient operator()(LimbView numerator) const {
-    if (!estimates)
-      return exactly(numerator, exact_quotient(numerator, denominator, DataType::float64));
     const SumEstimate sum = estimate_sum(numerator);
-    const double close = sum.value / divisor;
-    if (skips_rounding) return {close, close};
-    if (type == DataType::float64) {
-      return sum.magnitude < exact_below ? Quotient{close, close} : exactly(numerator, close);
+    const Quotient quotient = estimate(sum, goal_);
+    if (quotient.rounded != Quotient::in_doubt) return quotient;
+    const DataType type = goal_ == Goal::float64 ? DataType::float64 : DataType::float32;
+    const double value = exact_quotient(numerator, denominator_, type);
+    if (goal_ == Goal::float64) return {value, value};
+    if (sum.is_in_range(largest_)) return {value, quotient.close};
+    return {value, exact_quotient(numerator, denominator_, DataType::float64)};
+  }
+
+  /// Means of a few rows often lie on a midpoint, where only an estimate with no error settles.
+  /// For a constant goal this has no branches, and loops over it vectorise.
+  TILEMEANS_HOST_DEVICE Quotient estimate(const SumEstimate& sum, Goal goal) const {
+    const double first = sum.high / divisor_.high;
+    const double unless_doubted = sum.is_in_range(largest_) ? 0 : Quotient::in_doubt;
+    if (goal == Goal::close) return {unless_doubted == 0 ? first : unless_doubted, first};
+
+    const TwoSum left(fma(-first, divisor_.high, sum.high), sum.low - first * divisor_.low);
+    const double second = left.sum / divisor_.high;
+    const double lost = fabs(left.rest) + fabs(fma(-second, divisor_.high, left.sum));
+    const double bound = sum.magnitude * error_;
+    const double error = lost == 0 && sum.magnitude < exact_below_ ? 0 : bound;
+    const TwoSum close(first, second);
+    double low = first + (second - error);
+    double high = first + (second + error);
+    if (goal == Goal::float32) {
+      const double widest = error + fabs(close.sum) * 0x1p-51;
+      const double wider = error + fabs(close.rest) == 0 ? 0 : widest;
+      low = static_cast<float>(close.sum - wider);
+      high = static_cast<float>(close.sum + wider);
     }
-    const double error = sum.magnitude * (quotient_error / divisor);
-    const double low = static_cast<float>(close - error);
-    if (low == static_cast<float>(close + error)) return {low + 0.0, close};
-    return exactly(numerator, close);
+    const double settled = low + 0.0;  // Never -0.
+    return {fabs(high - low) + unless_doubted == 0 ? settled : Quotient::in_doubt, close.sum};
   }
 
-  TILEMEANS_HOST_DEVICE Quotient exactly(LimbView numerator, double close) const {
-    const double value = exact_quotient(numerator, denominator, type);
-    return {value, type == DataType::float64 ? value : close};
-  }
-
-  LimbView denominator;
-  DataType type;
-  bool skips_rounding;
-  bool estimates;
-  double divisor;
-  double exact_below;
+ private:
+  LimbView denominator_;
+  Goal goal_;
+  SumEstimate divisor_;
+  double largest_;  ///< Magnitude that it estimates.
+  double error_;    ///< For each unit of magnitude.
+  double exact_below_;
 };
 
 }  // namespace tilemeans::detail

@@ -57,12 +57,13 @@ HWY_INLINE auto cut_piece(hn::Vec<Doubles>& rest, LimbFormat format, int limb) {
   return hn::Sub(hn::BitCast(words, hn::Add(piece, shifter)), hn::BitCast(words, shifter));
 }
 
-/// A bit for each of at most 16 lanes.
+/// A bit for each of at most 32 lanes.
 template <class Tag>
 HWY_INLINE std::uint64_t mask_bits(Tag tag, hn::Mask<Tag> mask) {
   std::uint8_t bytes[8] = {};
   hn::StoreMaskBits(tag, mask, bytes);
-  return bytes[0] | std::uint64_t{bytes[1]} << 8;
+  return bytes[0] | std::uint64_t{bytes[1]} << 8 | std::uint64_t{bytes[2]} << 16 |
+         std::uint64_t{bytes[3]} << 24;
 }
 
 }  // namespace tilemeans::detail::HWY_NAMESPACE

@@ -86,6 +86,9 @@ void add_row(const void* values, std::int64_t features, double sign, LimbFormat 
       for (int limb = limb_count - 1; limb >= 0; --limb) {
         auto* sum = reinterpret_cast<std::uint64_t*>(sums + limb * features + f);
         hn::StoreU(hn::Add(hn::LoadU(limbs, sum), cut_piece(rest, format, limb)), limbs, sum);
+        // Low limbs are mostly there for a few tiny values.
+        if (limb > 0 && limb + 1 < limb_count && hn::AllTrue(tag, hn::Eq(rest, hn::Zero(tag))))
+          break;
       }
     }
   };
@@ -148,56 +151,11 @@ ValueSurvey survey(const void* values, std::int64_t count, std::int64_t width, v
   return {hn::ReduceMin(tag, smallest), hn::AllTrue(tag, finite)};
 }
 
-/// `Divider`'s own operations, a vector at a time.
-template <class Row>
-void divide(const Divider& given, LimbView first, std::int64_t count, double* rounded,
-            double* close) {
-  const Doubles tag;
-  const hn::RebindToSigned<Doubles> integers;
-  const Divider divider = given;  // The stores below cannot alias a copy.
-  const auto one_by_one = [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t at = begin; at < end; ++at) {
-      const Quotient quotient = divider({first.limbs + at, first.stride, first.format});
-      rounded[at] = quotient.rounded;
-      close[at] = quotient.close;
-    }
-  };
-  const auto narrowed = [&](hn::Vec<Doubles> values) HWY_ATTR {
-    return hn::PromoteTo(tag, hn::DemoteTo(hn::Rebind<float, Doubles>(), values));
-  };
-  std::int64_t at = 0;
-  for (; divider.estimates && at + double_lanes <= count; at += double_lanes) {
-    auto value = hn::Zero(tag);
-    auto magnitude = hn::Zero(tag);
-    for (int i = 0; i < first.format.limbs; ++i) {
-      const auto* limbs = reinterpret_cast<const std::int64_t*>(first.limbs + i * first.stride);
-      const auto term = hn::Mul(hn::ConvertTo(tag, hn::LoadU(integers, limbs + at)),
-                                hn::Set(tag, power_of_two(first.exponent(i))));
-      value = hn::Add(value, term);
-      magnitude = hn::Add(magnitude, hn::Abs(term));
-    }
-    auto quotient = hn::Div(value, hn::Set(tag, divider.divisor));
-    hn::StoreU(quotient, tag, close + at);
-    if (divider.skips_rounding) continue;
-    auto settled = hn::Lt(magnitude, hn::Set(tag, divider.exact_below));
-    if constexpr (sizeof(Row) == 4) {
-      const auto error = hn::Mul(magnitude, hn::Set(tag, quotient_error / divider.divisor));
-      const auto low = narrowed(hn::Sub(quotient, error));
-      settled = hn::Eq(low, narrowed(hn::Add(quotient, error)));
-      quotient = hn::Add(low, hn::Zero(tag));
-    }
-    hn::StoreU(quotient, tag, rounded + at);
-    if (!hn::AllTrue(tag, settled)) one_by_one(at, at + double_lanes);
-  }
-  one_by_one(at, count);
-}
-
 }  // namespace
 
 RowKernels make_row_kernels(DataType type) {
-  if (type == DataType::float64)
-    return {distance<double>, add_row<double>, survey<double>, divide<double>};
-  return {distance<float>, add_row<float>, survey<float>, divide<float>};
+  if (type == DataType::float64) return {distance<double>, add_row<double>, survey<double>};
+  return {distance<float>, add_row<float>, survey<float>};
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }

@@ -4,7 +4,7 @@
 
 #include <tilemeans/input.hpp>
 
-#include "kernels/common/quotient.hpp"
+#include "kernels/common/limbs.hpp"
 
 namespace tilemeans::detail {
 
@@ -32,11 +32,6 @@ struct RowKernels {
   /// `count` rows of that width.
   ValueSurvey (*survey)(const void* values, std::int64_t count, std::int64_t width, void* minimum,
                         void* maximum);
-
-  /// What `divider` gives for `first` and the sums whose limbs lie next to its own, if it rounds to
-  /// the values' type.
-  void (*divide)(const Divider& divider, LimbView first, std::int64_t count, double* rounded,
-                 double* close);
 };
 
 RowKernels row_kernels(DataType type);

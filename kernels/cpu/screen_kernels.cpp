@@ -1,9 +1,11 @@
 #include "kernels/cpu/screen_kernels.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
+#include "kernels/cpu/instruction_sets.hpp"
 #include "kernels/cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,49 +14,60 @@
 #include <hwy/highway.h>
 
 #include "kernels/cpu/load-inl.hpp"
+#include "kernels/cpu/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilemeans::detail::HWY_NAMESPACE {
 namespace {
 
-using Scores = hn::ScalableTag<std::int32_t>;
 using Floats = hn::ScalableTag<float>;
 using Bounds = hn::ScalableTag<Bound>;
-using ScoreVector = hn::Vec<Scores>;
-constexpr int lanes = hn::MaxLanes(Scores());
+using Pairs = hn::ScalableTag<std::int16_t>;
 
-// A tile's sums fill three quarters of the vector registers.
-constexpr int tile_strips = lanes == 16 ? 4 : 1;
-constexpr int tile_rows = HWY_ARCH_X86 && lanes == 4 ? 3 : 6;
+/// Reflects steps at -wall and wall until they lie between. Whole periods come off exactly.
+HWY_INLINE hn::Vec<Doubles> fold(hn::Vec<Doubles> steps, double wall, double farthest) {
+  const Doubles tag;
+  const auto near = hn::Clamp(steps, hn::Set(tag, -farthest), hn::Set(tag, farthest));
+  const auto periods = hn::Round(hn::Mul(near, hn::Set(tag, 1 / (4 * wall))));
+  const auto phase = hn::Sub(near, hn::Mul(periods, hn::Set(tag, 4 * wall)));
+  return hn::Max(hn::Min(phase, hn::Sub(hn::Set(tag, 2 * wall), phase)),
+                 hn::Sub(hn::Set(tag, -2 * wall), phase));
+}
 
-template <class Row, class Coordinate>
-GridPoint quantize(const void* point, const Grid& grid, Word* out) {
+template <class Row>
+[[gnu::flatten]] GridPoint quantize(const void* point, const Grid& grid, Word* out) {
   const Floats floats;
   const Scores integers;
-  const hn::Rebind<Coordinate, Scores> narrow;
+  const hn::Rebind<std::int16_t, Scores> narrow;
   const Row* values = static_cast<const Row*>(point);
-  auto* const coordinates = reinterpret_cast<Coordinate*>(out);
+  auto* const coordinates = reinterpret_cast<std::int16_t*>(out);
   const std::int64_t features = grid.features;
   const double* const offsets = grid.offsets;
   const auto scale = hn::Set(Doubles(), grid.scale);
   const auto low = hn::Set(floats, -0.25F - static_cast<float>(grid.half));
   const auto high = hn::Set(floats, static_cast<float>(grid.half) - 0.75F);
+  const bool folds = grid.folds;
+  const double wall = grid.half - 1;
+  // Up to here, centring and scaling move a point by under 2^-9 of a step.
+  const double farthest = 0x1p28 * wall;
+  const auto in_steps = [&](hn::Vec<Doubles> centred) HWY_ATTR {
+    const auto steps = hn::Mul(centred, scale);
+    return hn::DemoteTo(hn::Half<Floats>(), folds ? fold(steps, wall, farthest) : steps);
+  };
 
   auto squares = hn::Zero(integers);
-  auto sums = hn::Zero(integers);
+  auto hashes = hn::Zero(integers);
   auto residuals = hn::Zero(floats);
   auto clipped = hn::MaskFalse(floats);
   const auto round = [&](hn::Vec<Doubles> first, hn::Vec<Doubles> second) HWY_ATTR {
-    const hn::Half<Floats> half;
-    const auto exact = hn::Combine(floats, hn::DemoteTo(half, hn::Mul(second, scale)),
-                                   hn::DemoteTo(half, hn::Mul(first, scale)));
+    const auto exact = hn::Combine(floats, in_steps(second), in_steps(first));
     const auto inside = hn::Clamp(exact, low, high);
     const auto whole = hn::NearestInt(inside);
     const auto residual = hn::Sub(inside, hn::ConvertTo(floats, whole));
     clipped = hn::Or(clipped, hn::Ne(inside, exact));
     residuals = hn::MulAdd(residual, residual, residuals);
     squares = hn::Add(squares, hn::Mul(whole, whole));
-    sums = hn::Add(sums, whole);
+    hashes = hn::Add(hn::Add(hashes, hn::ShiftLeft<5>(hashes)), whole);
     return hn::DemoteTo(narrow, whole);
   };
 
@@ -70,58 +83,79 @@ GridPoint quantize(const void* point, const Grid& grid, Word* out) {
     hn::StoreN(
         round(hn::Sub(load_wide(values + f, features - f), load_wide(offsets + f, features - f)),
               hn::Sub(load_wide(values + g, features - g), load_wide(offsets + g, features - g))),
-        narrow, coordinates + f, grid.words * (sizeof(Word) / sizeof(Coordinate)) - f);
+        narrow, coordinates + f, 2 * grid.words - f);
   }
-  return {hn::ReduceSum(integers, squares), hn::ReduceSum(integers, sums),
-          std::sqrt(hn::ReduceSum(floats, residuals)), !hn::AllFalse(floats, clipped)};
+  const auto odd = hn::Iota(integers, 20'001);
+  const auto hash = hn::ReduceSum(integers, hn::Mul(hashes, hn::Mul(odd, hn::Mul(odd, odd))));
+  return {hn::ReduceSum(integers, squares), static_cast<std::uint32_t>(hash),
+          std::sqrt(hn::ReduceSum(floats, residuals)), folds || !hn::AllFalse(floats, clipped)};
 }
 
-/// Adds the dot product of each pair of words to its lane.
-template <int bits>
-HWY_INLINE ScoreVector multiply_add(ScoreVector sum, ScoreVector centroids, ScoreVector row) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
-  // With the intrinsics, GCC 12 copies every sum to another register and back.
-  if constexpr (bits == 8) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(centroids.raw), "v"(row.raw));
-  } else {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(centroids.raw), "v"(row.raw));
-  }
-  return sum;
-#else
-  if constexpr (bits == 8) {
-    return hn::SumOfMulQuadAccumulate(Scores(),
-                                      hn::BitCast(hn::ScalableTag<std::uint8_t>(), centroids),
-                                      hn::BitCast(hn::ScalableTag<std::int8_t>(), row), sum);
-  } else {
-    const hn::ScalableTag<std::int16_t> pairs;
-    sum = hn::Add(sum, hn::WidenMulPairwiseAdd(Scores(), hn::BitCast(pairs, centroids),
-                                               hn::BitCast(pairs, row)));
-#if HWY_ARCH_X86
-    asm("" : "+v"(sum.raw));  // Keeps each product next to its sum, so that none is spilled.
-#endif
-    return sum;
-  }
-#endif
-}
-
-HWY_INLINE const std::int32_t* as_lanes(const Word* words) {
-  return reinterpret_cast<const std::int32_t*>(words);
-}
-
-template <int bits>
-std::int32_t dot(const Word* row, const Word* centroid, std::int64_t words) {
+/// Adds up term(sum, a's lanes, b's lanes) over two points.
+template <class Term>
+HWY_INLINE std::int32_t sum_over(const Word* a, const Word* b, std::int64_t words, Term term) {
   const Scores tag;
-  auto sum = hn::Zero(tag);
+  const auto at = [&](ScoreVector sum, std::int64_t w) HWY_ATTR {
+    return term(sum, hn::LoadU(tag, as_lanes(a + w)), hn::LoadU(tag, as_lanes(b + w)));
+  };
+  auto even = hn::Zero(tag);
+  auto odd = hn::Zero(tag);
   std::int64_t w = 0;
-  for (; w + lanes <= words; w += lanes) {
-    sum = multiply_add<bits>(sum, hn::LoadU(tag, as_lanes(centroid + w)),
-                             hn::LoadU(tag, as_lanes(row + w)));
+  for (; w + 2 * lanes <= words; w += 2 * lanes) {
+    even = at(even, w);
+    odd = at(odd, w + lanes);
+  }
+  if (w + lanes <= words) {
+    even = at(even, w);
+    w += lanes;
   }
   if (w < words) {
-    sum = multiply_add<bits>(sum, hn::LoadN(tag, as_lanes(centroid + w), words - w),
-                             hn::LoadN(tag, as_lanes(row + w), words - w));
+    odd = term(odd, hn::LoadN(tag, as_lanes(a + w), words - w),
+               hn::LoadN(tag, as_lanes(b + w), words - w));
   }
-  return hn::ReduceSum(tag, sum);
+  return hn::ReduceSum(tag, hn::Add(even, odd));
+}
+
+std::int32_t dot(const Word* row, const Word* centroid, std::int64_t words) {
+  return sum_over(row, centroid, words, [](ScoreVector sum, ScoreVector a, ScoreVector b) HWY_ATTR {
+    return multiply_add<Product::pairs>(sum, a, b);
+  });
+}
+
+std::int32_t squared_distance(const Word* first, const Word* second, std::int64_t words) {
+  return sum_over(first, second, words, [](ScoreVector sum, ScoreVector a, ScoreVector b) HWY_ATTR {
+    const auto apart =
+        hn::BitCast(Scores(), hn::Sub(hn::BitCast(Pairs(), a), hn::BitCast(Pairs(), b)));
+    return multiply_add<Product::pairs>(sum, apart, apart);
+  });
+}
+
+void mean(const Word* const* points, int count, std::int64_t words, Word* out) {
+  const hn::Rebind<std::int16_t, Scores> narrow;
+  const auto divisor = hn::Set(Floats(), static_cast<float>(count));
+  for (std::int64_t f = 0; f < 2 * words; f += lanes) {
+    const std::int64_t left = 2 * words - f;
+    auto sum = hn::Zero(Scores());
+    for (int i = 0; i < count; ++i) {
+      const auto* const from = reinterpret_cast<const std::int16_t*>(points[i]) + f;
+      sum = hn::Add(sum, hn::PromoteTo(Scores(), left >= lanes ? hn::LoadU(narrow, from)
+                                                               : hn::LoadN(narrow, from, left)));
+    }
+    const auto whole = hn::ConvertTo(Scores(), hn::Div(hn::ConvertTo(Floats(), sum), divisor));
+    hn::StoreN(hn::DemoteTo(narrow, whole), narrow, reinterpret_cast<std::int16_t*>(out) + f, left);
+  }
+}
+
+void subtract(const Word* first, const Word* second, std::int64_t words, std::int32_t* out) {
+  const hn::Rebind<std::int16_t, Scores> narrow;
+  const auto* const a = reinterpret_cast<const std::int16_t*>(first);
+  const auto* const b = reinterpret_cast<const std::int16_t*>(second);
+  std::int64_t f = 0;
+  for (; f + lanes <= 2 * words; f += lanes) {
+    const auto apart = hn::Sub(hn::LoadU(narrow, a + f), hn::LoadU(narrow, b + f));
+    hn::StoreU(hn::PromoteTo(Scores(), apart), Scores(), out + f);
+  }
+  for (; f < 2 * words; ++f) out[f] = a[f] - b[f];
 }
 
 struct alignas(64) Tile {
@@ -129,41 +163,15 @@ struct alignas(64) Tile {
   std::int32_t tops[tile_rows][lanes];
 };
 
-/// Scores `tile_rows` rows against `strips` strips in registers. Per word it loads one vector per
-/// `lanes` centroids and one broadcast per row.
-template <int bits, int strips>
+template <Product product, int strips>
 HWY_INLINE void score_tile(const Panel& panel, int first_strip, const Word* const* rows,
                            Tile& tile) {
   constexpr int vectors = strips * strip_centroids / lanes;
   const Scores tag;
-  const std::int64_t words = panel.word_count;
   const int first = first_strip * strip_centroids;
-  const std::int32_t* const base = as_lanes(panel.words) + first * words;
-
   ScoreVector sums[tile_rows][vectors];
-#pragma GCC unroll 4
-  for (int v = 0; v < vectors; ++v) {
-    const auto bias = hn::Load(tag, panel.biases + first + v * lanes);
-#pragma GCC unroll 6
-    for (int r = 0; r < tile_rows; ++r) sums[r][v] = bias;
-  }
-  std::int64_t w = 0;
-  do {
-    ScoreVector centroids[vectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) {
-      const int strip = v * lanes / strip_centroids;
-      centroids[v] =
-          hn::Load(tag, base + (strip * words + w) * strip_centroids + v * lanes % strip_centroids);
-    }
-#pragma GCC unroll 6
-    for (int r = 0; r < tile_rows; ++r) {
-      const auto row = hn::Set(tag, as_lanes(rows[r])[w]);
-#pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v)
-        sums[r][v] = multiply_add<bits>(sums[r][v], centroids[v], row);
-    }
-  } while (++w < words);
+  start_from_biases(panel, first, sums);
+  add_products<product>(panel, first, rows, 0, panel.word_count, sums);
 
 #pragma GCC unroll 6
   for (int r = 0; r < tile_rows; ++r) {
@@ -178,29 +186,26 @@ HWY_INLINE void score_tile(const Panel& panel, int first_strip, const Word* cons
 }
 
 /// Fills a tile for the listed rows from `first` on; the last one is repeated to fill it.
-template <int bits, int strips>
+template <Product product, int strips>
 HWY_INLINE void score_listed(const Panel& panel, const Word* rows, const std::uint16_t* list,
                              int first, int count, Tile& tile) {
   const Word* row_words[tile_rows];
-#pragma GCC unroll 6
-  for (int r = 0; r < tile_rows; ++r) {
-    row_words[r] = rows + list[std::min(first + r, count - 1)] * panel.word_count;
-  }
-  score_tile<bits, strips>(panel, 0, row_words, tile);
+  point_at_listed(rows, panel.word_count, list, first, count, row_words);
+  score_tile<product, strips>(panel, 0, row_words, tile);
   if constexpr (tile_strips == 1) {
     for (int strip = 1; strip < panel.strips; ++strip)
-      score_tile<bits, 1>(panel, strip, row_words, tile);
+      score_tile<product, 1>(panel, strip, row_words, tile);
   }
 }
 
-template <int bits, int strips>
+template <Product product, int strips>
 int score_tiles(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                 const std::int32_t* thresholds, std::int32_t* best, Hit* hits) {
   const Scores tag;
   Tile tile;
   int found = 0;
   for (int first = 0; first < count; first += tile_rows) {
-    score_listed<bits, strips>(panel, rows, list, first, count, tile);
+    score_listed<product, strips>(panel, rows, list, first, count, tile);
     for (int r = 0; r < std::min(tile_rows, count - first); ++r) {
       const int row = list[first + r];
       const std::int32_t top = hn::ReduceMax(tag, hn::Load(tag, tile.tops[r]));
@@ -221,27 +226,27 @@ int score_tiles(const Panel& panel, const Word* rows, const std::uint16_t* list,
   return found;
 }
 
-template <int bits, int strips = tile_strips>
+template <Product product, int strips = tile_strips>
 int score_panel(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                 const std::int32_t* thresholds, std::int32_t* best, Hit* hits) {
   if constexpr (strips > 1) {
     if (panel.strips < strips)
-      return score_panel<bits, strips - 1>(panel, rows, list, count, thresholds, best, hits);
+      return score_panel<product, strips - 1>(panel, rows, list, count, thresholds, best, hits);
   }
-  return score_tiles<bits, strips>(panel, rows, list, count, thresholds, best, hits);
+  return score_tiles<product, strips>(panel, rows, list, count, thresholds, best, hits);
 }
 
-template <int bits, int strips = tile_strips>
+template <Product product, int strips = tile_strips>
 void lead_panel(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                 Leaders* leaders) {
   if constexpr (strips > 1) {
     if (panel.strips < strips)
-      return lead_panel<bits, strips - 1>(panel, rows, list, count, leaders);
+      return lead_panel<product, strips - 1>(panel, rows, list, count, leaders);
   }
   const Scores tag;
   Tile tile;
   for (int first = 0; first < count; first += tile_rows) {
-    score_listed<bits, strips>(panel, rows, list, first, count, tile);
+    score_listed<product, strips>(panel, rows, list, first, count, tile);
     for (int r = 0; r < std::min(tile_rows, count - first); ++r) {
       const auto top = hn::MaxOfLanes(tag, hn::Load(tag, tile.tops[r]));
       auto rest = hn::Set(tag, no_score);
@@ -257,6 +262,80 @@ void lead_panel(const Panel& panel, const Word* rows, const std::uint16_t* list,
                             tied ? hn::GetLane(top) : hn::ReduceMax(tag, rest)};
     }
   }
+}
+
+template <Product product>
+void project(const Panel& panel, const Word* const* rows, std::int32_t* out, std::int64_t stride) {
+  constexpr int vectors = tile_strips * strip_centroids / lanes;
+  static_assert(projected_rows % tile_rows == 0);
+  for (int first = 0; first < panel.strips * strip_centroids; first += vectors * lanes) {
+    for (int row = 0; row < projected_rows; row += tile_rows) {
+      ScoreVector sums[tile_rows][vectors];
+      start_from_biases(panel, first, sums);
+      add_products<product>(panel, first, rows + row, 0, panel.word_count, sums);
+      for_each_sum(sums, [&](int r, int v) HWY_ATTR {
+        hn::StoreU(sums[r][v], Scores(), out + (row + r) * stride + first + v * lanes);
+      });
+    }
+  }
+}
+
+// Hits come at random, so no branch here depends on one.
+int find_hits(Hit* hits, int strips, const std::uint16_t* list, int count,
+              const std::int32_t* thresholds, std::int32_t* best, std::uint8_t* found) {
+  const Scores tag;
+  int size = 0;
+  for (int i = 0; i < count; ++i) {
+    auto tops = hn::Load(tag, hits[i].scores);
+#pragma GCC unroll 16
+    for (int at = lanes; at < panel_centroids; at += lanes) {
+      if (at < strips * strip_centroids) tops = hn::Max(tops, hn::Load(tag, hits[i].scores + at));
+    }
+    const std::int32_t top = hits[i].top = hn::ReduceMax(tag, tops);
+    const int row = hits[i].row = list[i];
+    const std::int32_t reaches = top >= thresholds[row] ? -1 : 0;
+    best[row] = std::max(best[row], (top & ~reaches) | (no_score & reaches));
+    found[size] = static_cast<std::uint8_t>(i);
+    size -= reaches;
+  }
+  return size;
+}
+
+/// For each byte, the places of its set bits.
+constexpr auto places_of_bits = [] {
+  std::array<std::array<std::uint16_t, 8>, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte) {
+    for (unsigned rest = byte, size = 0; rest != 0; rest &= rest - 1)
+      table[byte][size++] = static_cast<std::uint16_t>(std::countr_zero(rest));
+  }
+  return table;
+}();
+
+/// Appends `first` plus the place of each set bit, for a vector of 16-bit lanes.
+HWY_INLINE void append_rows(std::uint64_t bits, int first, std::uint16_t*& end) {
+  const hn::FixedTag<std::uint16_t, 8> tag;
+#pragma GCC unroll 4
+  for (int at = 0; at < 2 * lanes; at += 8) {
+    const auto byte = static_cast<std::uint8_t>(bits >> at);
+    hn::StoreU(hn::Add(hn::LoadU(tag, places_of_bits[byte].data()), hn::Set(tag, first + at)), tag,
+               end);
+    end += std::popcount(byte);
+  }
+}
+
+int list_reaching(const std::int32_t* tops, const std::int32_t* thresholds, int rows,
+                  std::int32_t* best, std::uint16_t* list) {
+  const Scores tag;
+  std::uint16_t* end = list;
+  for (int i = 0; i < rows; i += lanes) {
+    const auto top = hn::LoadU(tag, tops + i);
+    const auto so_far = hn::LoadU(tag, best + i);
+    const auto reaches =
+        hn::And(hn::FirstN(tag, rows - i), hn::Ge(top, hn::LoadU(tag, thresholds + i)));
+    hn::StoreU(hn::IfThenElse(reaches, so_far, hn::Max(so_far, top)), tag, best + i);
+    append_rows(mask_bits(tag, reaches), i, end);
+  }
+  return static_cast<int>(end - list);
 }
 
 Sifted sift(const Hit& hit, int strips, std::int32_t threshold) {
@@ -282,33 +361,39 @@ void take_least(const Bound* bounds, Bound drift, int rows, Bound* least) {
 
 // A member that stood still can only win if the row's own centroid moved, and its bound has not
 // decayed. A mover can win if the decayed bound is within reach.
-RowLists list_rows(const GroupCheck& check, std::uint16_t* whole_group,
-                   std::uint16_t* movers_only) {
+RowLists list_rows(const GroupCheck& given, const RowLists& room) {
   const Bounds tag;
-  RowLists counts{0, 0};
+  const GroupCheck check = given;  // No store can alias a copy.
+  std::uint16_t* whole_end = room.whole_group.data();
+  std::uint16_t* movers_end = room.movers.data();
+  std::uint16_t* far_end = room.far_movers.data();
   for (int i = 0; i < check.rows; i += 2 * lanes) {
     const auto real = hn::FirstN(tag, check.rows - i);
     const auto bound = hn::LoadU(tag, check.bounds + i);
     const auto reach = hn::LoadU(tag, check.reach + i);
     const auto decayed = hn::SaturatedSub(bound, hn::Set(tag, check.drift));
+    const auto less_decayed = hn::SaturatedSub(bound, hn::Set(tag, check.lesser_drift));
+    const auto reaches = [&](hn::Vec<Bounds> lower, bool can) HWY_ATTR {
+      return can ? hn::And(real, hn::Le(lower, reach)) : hn::MaskFalse(tag);
+    };
+    const auto near_far = reaches(decayed, check.drift > 0);
+    const auto near_movers = reaches(less_decayed, check.lesser_drift > 0);
     const auto own_moved = hn::Ne(hn::LoadU(tag, check.own_moved + i), hn::Zero(tag));
-    const auto near_movers =
-        check.drift > 0 ? hn::And(real, hn::Le(decayed, reach)) : hn::MaskFalse(tag);
-    const auto whole =
-        check.all_moved ? near_movers : hn::And(real, hn::And(own_moved, hn::Le(bound, reach)));
+    const auto near_still = hn::And(own_moved, reaches(bound, true));
+    const auto whole = check.all_moved ? hn::Or(near_movers, near_still) : near_still;
     const auto movers = hn::AndNot(whole, near_movers);
-    hn::StoreU(
-        hn::IfThenElse(whole, hn::Set(tag, no_bound), hn::IfThenElse(movers, bound, decayed)), tag,
-        check.bounds + i);
-    if (hn::AllFalse(tag, hn::Or(whole, movers))) continue;
+    const auto far = hn::AndNot(hn::Or(whole, movers), near_far);
+    const auto unscored = hn::IfThenElse(movers, bound, hn::IfThenElse(far, less_decayed, decayed));
+    hn::StoreU(hn::IfThenElse(whole, hn::Set(tag, no_bound), unscored), tag, check.bounds + i);
+    if (hn::AllFalse(tag, hn::Or(whole, near_far))) continue;
 
-    const auto rows = hn::Iota(tag, i);
-    hn::StoreU(hn::Compress(rows, whole), tag, whole_group + counts.whole_group);
-    hn::StoreU(hn::Compress(rows, movers), tag, movers_only + counts.movers_only);
-    counts.whole_group += static_cast<int>(hn::CountTrue(tag, whole));
-    counts.movers_only += static_cast<int>(hn::CountTrue(tag, movers));
+    append_rows(mask_bits(tag, whole), i, whole_end);
+    append_rows(mask_bits(tag, movers), i, movers_end);
+    append_rows(mask_bits(tag, far), i, far_end);
   }
-  return counts;
+  return {{room.whole_group.data(), whole_end},
+          {room.movers.data(), movers_end},
+          {room.far_movers.data(), far_end}};
 }
 
 void lower_bounds(std::int32_t* best, const std::int32_t* norms, const float* margins,
@@ -333,12 +418,19 @@ void lower_bounds(std::int32_t* best, const std::int32_t* norms, const float* ma
   }
 }
 
-template <int bits, class Coordinate>
+template <Product product>
 ScreenKernels kernels_for(DataType type) {
-  return {type == DataType::float64 ? quantize<double, Coordinate> : quantize<float, Coordinate>,
-          dot<bits>,
-          score_panel<bits>,
-          lead_panel<bits>,
+  return {product == Product::fused_pairs ? 4.0 * lanes : std::min(4.0 * lanes, 32.0),
+          type == DataType::float64 ? quantize<double> : quantize<float>,
+          dot,
+          squared_distance,
+          mean,
+          subtract,
+          project<product>,
+          score_panel<product>,
+          lead_panel<product>,
+          find_hits,
+          list_reaching,
           sift,
           take_least,
           list_rows,
@@ -347,12 +439,11 @@ ScreenKernels kernels_for(DataType type) {
 
 }  // namespace
 
-ScreenKernels make_screen_kernels(DataType type, int bits) {
-  return bits == 8 ? kernels_for<8, std::int8_t>(type) : kernels_for<16, std::int16_t>(type);
-}
-
-bool byte_dot_product() {
-  return HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX3_DL : HWY_TARGET == HWY_NEON_BF16;
+ScreenKernels make_screen_kernels(DataType type) {
+  if constexpr (may_fuse) {
+    if (can_fuse()) return kernels_for<Product::fused_pairs>(type);
+  }
+  return kernels_for<Product::pairs>(type);
 }
 
 }  // namespace tilemeans::detail::HWY_NAMESPACE
@@ -362,12 +453,10 @@ HWY_AFTER_NAMESPACE();
 namespace tilemeans::detail {
 
 HWY_EXPORT(make_screen_kernels);
-HWY_EXPORT(byte_dot_product);
 
-ScreenKernels screen_kernels(DataType type, int bits) {
-  return HWY_DYNAMIC_DISPATCH(make_screen_kernels)(type, bits);
+ScreenKernels screen_kernels(DataType type) {
+  return HWY_DYNAMIC_DISPATCH(make_screen_kernels)(type);
 }
-bool has_byte_dot_product() { return HWY_DYNAMIC_DISPATCH(byte_dot_product)(); }
 
 }  // namespace tilemeans::detail
 #endif

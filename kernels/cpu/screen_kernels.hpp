@@ -1,6 +1,6 @@
 #pragma once
 
-// The integer screen. Rows and centroids are rounded to one grid; with x', c' the grid points,
+// The 16-bit screen. Rows and centroids are rounded to one grid; with x', c' the grid points,
 //
 //   score = x'.c' - floor(|c'|^2 / 2),   so   |x' - c'|^2 = norm - 2 score + (0 or 1),
 //
@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include <tilemeans/input.hpp>
 
@@ -25,21 +26,21 @@ inline constexpr std::int32_t no_score = std::numeric_limits<std::int32_t>::min(
 using Bound = std::uint16_t;
 inline constexpr Bound no_bound = 65534;
 
-/// Coordinate f of a point is (x[f] - offsets[f]) * scale, clipped and rounded to [-half, half).
+/// Coordinate f of a point is (x[f] - offsets[f]) * scale, brought into [-half, half) and rounded.
 struct Grid {
   const double* offsets = nullptr;
   double scale = 1;
   int half = 0;
-  int bits = 16;
+  bool folds = false;  ///< Whether the box's walls reflect what lies outside, or clip it.
   std::int64_t features = 0;
   std::int64_t words = 0;
 };
 
 struct GridPoint {
   std::int32_t square;  ///< |x'|^2
-  std::int32_t sum;     ///< Of the coordinates.
-  float residual;       ///< How far rounding moved the clipped point, before any allowance.
-  bool clipped;
+  std::uint32_t hash;   ///< Of the coordinates.
+  float residual;       ///< How far rounding moved the point, before any allowance.
+  bool clipped;         ///< Or folded.
 };
 
 struct Panel {
@@ -47,9 +48,10 @@ struct Panel {
   const std::int32_t* biases;  ///< Where each score starts; `no_score` in unused lanes.
   int strips;
   std::int64_t word_count;
+  bool ends_early = false;  ///< Whether the last strip's second half need not be scored.
 };
 
-/// A row whose best score in a panel reaches its threshold.
+/// A row's scores in a panel, of which the best reaches its threshold.
 struct alignas(64) Hit {
   std::int32_t scores[panel_centroids];
   std::int32_t row;
@@ -73,22 +75,42 @@ struct GroupCheck {
   Bound* bounds;
   const Bound* reach;      ///< Per row: its own centroid is no farther than this.
   const Bound* own_moved;  ///< Per row: all ones or 0.
-  Bound drift;             ///< The farthest that a member moved.
+  Bound drift;             ///< The farthest that a member moved,
+  Bound lesser_drift;      ///< and one that is not among the far movers.
   bool all_moved;          ///< Whether scoring the movers scores every member.
   int rows;
 };
 
+/// The rows that must score a whole group, only its movers, or only those that moved far. A list
+/// has room for `screen_row_multiple` entries more than there are rows.
 struct RowLists {
-  int whole_group;
-  int movers_only;
+  std::span<std::uint16_t> whole_group;
+  std::span<std::uint16_t> movers;
+  std::span<std::uint16_t> far_movers;
 };
 
-/// For one precision and the best instruction set. At 8 bits rows are signed, and centroids are
-/// stored plus 128.
+/// The rows that `ScreenKernels::project` takes at once.
+inline constexpr int projected_rows = 6;
+
+/// For the best instruction set.
 struct ScreenKernels {
+  double products_per_cycle;  ///< Roughly.
+
   GridPoint (*quantize)(const void* point, const Grid& grid, Word* out);
 
   std::int32_t (*dot)(const Word* row, const Word* centroid, std::int64_t words);
+
+  std::int32_t (*squared_distance)(const Word* a, const Word* b, std::int64_t words);
+
+  /// Of at most 512 points, rounded towards 0.
+  void (*mean)(const Word* const* points, int count, std::int64_t words, Word* out);
+
+  /// Writes the two differences in each word.
+  void (*subtract)(const Word* a, const Word* b, std::int64_t words, std::int32_t* out);
+
+  /// Writes the scores of `projected_rows` rows to out[row * stride + lane], for a whole panel.
+  void (*project)(const Panel& panel, const Word* const* rows, std::int32_t* out,
+                  std::int64_t stride);
 
   /// Scores the listed rows. One that reaches its threshold is appended to `hits`; for any other,
   /// `best` is raised to its top score. Returns the number of hits.
@@ -99,24 +121,28 @@ struct ScreenKernels {
   void (*lead_panel)(const Panel& panel, const Word* rows, const std::uint16_t* list, int count,
                      Leaders* leaders);
 
+  /// The same as `score_panel`, for hits[i] that hold the scores of list[i] already. Writes the
+  /// places of the true hits to `found`.
+  int (*find_hits)(Hit* hits, int strips, const std::uint16_t* list, int count,
+                   const std::int32_t* thresholds, std::int32_t* best, std::uint8_t* found);
+
+  /// Lists those of the rows whose `tops` reach their thresholds, and raises `best` for the others.
+  int (*list_reaching)(const std::int32_t* tops, const std::int32_t* thresholds, int rows,
+                       std::int32_t* best, std::uint16_t* list);
+
   Sifted (*sift)(const Hit& hit, int strips, std::int32_t threshold);
 
   /// least[i] = min(least[i], bounds[i] - drift)
   void (*take_least)(const Bound* bounds, Bound drift, int rows, Bound* least);
 
   /// Lists who must score what, and leaves in each bound what it says of the members not scored.
-  /// The lists have room for `screen_row_multiple` entries more than there are rows.
-  RowLists (*list_rows)(const GroupCheck& check, std::uint16_t* whole_group,
-                        std::uint16_t* movers_only);
+  RowLists (*list_rows)(const GroupCheck& check, const RowLists& room);
 
   /// Lowers bounds to (sqrt(norm - 2 best) - margin - extra_margin) * unit, and resets `best`.
   void (*lower_bounds)(std::int32_t* best, const std::int32_t* norms, const float* margins,
                        float extra_margin, float unit, int rows, Bound* bounds);
 };
 
-ScreenKernels screen_kernels(DataType type, int bits);
-
-/// Whether the CPU multiplies 8-bit integers faster than 16-bit ones.
-bool has_byte_dot_product();
+ScreenKernels screen_kernels(DataType type);
 
 }  // namespace tilemeans::detail

@@ -1,3 +1,6 @@
+// The steps are plain C++. Here they are compiled for each instruction set, in loops over the 16
+// canonical lanes, which the compiler vectorises.
+
 #include "kernels/cpu/step_kernels.hpp"
 
 #include <algorithm>
@@ -5,15 +8,94 @@
 #include <atomic>
 
 #include "kernels/cpu/row_kernels.hpp"
+#include "kernels/cpu/targets.hpp"
 
-namespace tilemeans::detail {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/step_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tilemeans::detail::HWY_NAMESPACE {
+namespace {
+
+/// The sums that are estimated together, limb by limb.
+constexpr std::int64_t piece = 128;
+
+template <Divider::Goal goal>
+void divide_piece(const Divider& divider, LimbView first, std::int64_t count,
+                  double* HWY_RESTRICT rounded, double* HWY_RESTRICT close) {
+  constexpr bool rounds = goal != Divider::Goal::close;
+  std::array<double, piece> highs;
+  std::array<double, piece> lows;
+  std::array<double, piece> magnitudes;
+  const auto add_limb = [&](int limb, auto sum_at) {
+    const Limb* const limbs = first.limbs + limb * first.stride;
+    const double unit = limb_unit(first.format, limb);
+    for (std::int64_t i = 0; i < count; ++i) {
+      SumEstimate sum = sum_at(i);
+      sum.add(limbs[i], unit);
+      highs[i] = sum.high;
+      if constexpr (rounds) lows[i] = sum.low;
+      magnitudes[i] = sum.magnitude;
+    }
+  };
+  const auto so_far = [&](std::int64_t i) {
+    return SumEstimate{highs[i], rounds ? lows[i] : 0, magnitudes[i]};
+  };
+  add_limb(0, [](std::int64_t /*i*/) { return SumEstimate{}; });
+  for (int limb = 1; limb < first.format.limbs; ++limb) add_limb(limb, so_far);
+
+  std::int64_t doubts = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Quotient quotient = divider.estimate(so_far(i), goal);
+    rounded[i] = quotient.rounded;
+    close[i] = quotient.close;
+    doubts += quotient.rounded == Quotient::in_doubt ? 1 : 0;
+  }
+  for (std::int64_t i = 0; doubts > 0 && i < count; ++i) {
+    if (rounded[i] != Quotient::in_doubt) continue;
+    const Quotient quotient = divider({first.limbs + i, first.stride, first.format});
+    rounded[i] = quotient.rounded;
+    close[i] = quotient.close;
+  }
+}
+
+}  // namespace
+
+[[gnu::flatten, gnu::noinline]] void divide(const Divider& given, LimbView first,
+                                            std::int64_t count, double* rounded, double* closes) {
+  const Divider divider = given;  // No store can alias a copy.
+  using enum Divider::Goal;
+  for (std::int64_t done = 0; done < count; done += piece) {
+    const LimbView sums{first.limbs + done, first.stride, first.format};
+    const std::int64_t size = std::min(piece, count - done);
+    switch (divider.goal()) {
+      case float64:
+        divide_piece<float64>(divider, sums, size, rounded + done, closes + done);
+        break;
+      case float32:
+        divide_piece<float32>(divider, sums, size, rounded + done, closes + done);
+        break;
+      case close: divide_piece<close>(divider, sums, size, rounded + done, closes + done); break;
+    }
+  }
+}
+
 namespace {
 
 /// One thread plays all of an item's lanes.
 struct OneThread {
+  struct Index {
+    std::int64_t value;
+    std::int64_t lane;
+
+    operator std::int64_t() const { return value; }  // NOLINT(google-explicit-constructor)
+  };
+
   class Sum {
    public:
-    void add(std::int64_t index, double term) { lanes_[index & (canonical_lanes - 1)] += term; }
+    void add(Index index, double term) { lanes_[index.lane] += term; }
     double total() {
       for (int apart = canonical_lanes / 2; apart > 0; apart /= 2) {
         for (int lane = 0; lane < apart; ++lane) lanes_[lane] += lanes_[lane + apart];
@@ -27,21 +109,29 @@ struct OneThread {
 
   template <class Visit>
   static void each(std::int64_t count, Visit visit) {
-    for (std::int64_t index = 0; index < count; ++index) visit(index);
+    std::int64_t first = 0;
+    for (; first + canonical_lanes <= count; first += canonical_lanes) {
+#if HWY_COMPILER_GCC_ACTUAL
+#pragma GCC ivdep
+#endif
+      for (std::int64_t lane = 0; lane < canonical_lanes; ++lane) visit(Index{first + lane, lane});
+    }
+    for (; first < count; ++first) {
+      asm("" : "+r"(first));  // Too few are left to repay vectorising.
+      visit(Index{first, first % canonical_lanes});
+    }
   }
 
   template <class Visit>
   static void each_mean(const ClusterSums& sums, std::int64_t cluster, DataType type, Wanted wanted,
                         Visit visit) {
-    constexpr std::int64_t piece = 256;
     const Divider divider(sums.layout.values, sums.weight(cluster), type, wanted);
-    const auto divide = row_kernels(type).divide;
-    std::array<double, piece> rounded{};
+    std::array<double, piece> rounded;
     std::array<double, piece> close;
     for (std::int64_t first = 0; first < sums.layout.features; first += piece) {
       const std::int64_t size = std::min(piece, sums.layout.features - first);
       divide(divider, sums.sum(cluster, first), size, rounded.data(), close.data());
-      each(size, [&](std::int64_t i) { visit(first + i, rounded[i], close[i]); });
+      each(size, [&](Index i) { visit(Index{first + i, i.lane}, rounded[i], close[i]); });
     }
   }
 
@@ -54,14 +144,36 @@ struct OneThread {
   static void add(Limb* counter, Limb amount) { std::atomic_ref(*counter) += amount; }
 };
 
+/// By value, so that no store can alias the step.
+template <class Kind>
+[[gnu::flatten, gnu::noinline]] void run_kind(const Kind kind, std::int64_t first,
+                                              std::int64_t end) {
+  for (std::int64_t item = first; item < end; ++item) kind.template run<OneThread>(item);
+}
+
 }  // namespace
 
+void run_items(const Step& step, std::int64_t first, std::int64_t end) {
+  std::visit([&](const auto& kind) { run_kind(kind, first, end); }, step);
+}
+
+}  // namespace tilemeans::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilemeans::detail {
+
+HWY_EXPORT(run_items);
+HWY_EXPORT(divide);
+
 void run_step_items(const Step& step, std::int64_t first, std::int64_t end) {
-  std::visit(
-      [&](const auto kind) {  // By value, so that no store can alias it.
-        for (std::int64_t item = first; item < end; ++item) kind.template run<OneThread>(item);
-      },
-      step);
+  HWY_DYNAMIC_DISPATCH(run_items)(step, first, end);
+}
+
+void divide_sums(const Divider& divider, LimbView first, std::int64_t count, double* rounded,
+                 double* close) {
+  HWY_DYNAMIC_DISPATCH(divide)(divider, first, count, rounded, close);
 }
 
 }  // namespace tilemeans::detail
+#endif

@@ -36,9 +36,8 @@ StateArrays::StateArrays(std::byte* memory, const Job& job, const FitSchedule& s
     recalls = arena.take<Recall>(job.k);
     standings = arena.take<Standing>(job.k);
     pass_terms = arena.take<MoveTerms>(job.k);
-    offsets = arena.take<Offsets>(
-        std::max(job.k, ceil_div<std::int64_t>(8 * rows_to_gather(job), sizeof(Offsets))),
-        job.features);
+    offsets =
+        arena.take<float>(std::max(Offsets::kinds * job.k, 2 * rows_to_gather(job)), job.features);
   }
   bytes = round_up(arena.bytes(), device_alignment);
 }
@@ -54,8 +53,7 @@ void StateArrays::show_in(FitState& state) const {
   state.coarse = values_of(coarse);
   if (offsets == nullptr) return;
   state.batch_clusters = {reinterpret_cast<double*>(recalls), reinterpret_cast<double*>(offsets)};
-  state.batch_offsets = {reinterpret_cast<float*>(offsets),
-                         reinterpret_cast<float*>(offsets + state.centroids.size())};
+  state.batch_offsets = {offsets, Offsets::kinds * state.centroids.size()};
 }
 
 ScratchArrays::ScratchArrays(std::byte* memory, const StateArrays& state, const Job& job,
@@ -95,12 +93,14 @@ HostTables::HostTables(std::byte* memory, const Job& job, const FitSchedule& sch
   numbers = arena.take<double>(k);
   slides = arena.take<Slide>(k);
   fates = arena.take<Fate>(k);
+  sizes = arena.take<std::int64_t>(schedule.ends_with_lloyd() ? 0 : job.k);
   const std::int64_t parts = schedule.parts;
   part_starts = arena.take<std::int64_t>(parts > 0 ? parts + 1 : 0);
   part_filled = arena.take<std::int64_t>(parts);
   part_rows = arena.take<std::int64_t>(parts);
   part_weight_limbs = arena.take<Limb>(parts, job.sums.weight.limbs);
-  part_weights = arena.take<double>(parts);
+  part_claims = arena.take<double>(parts);
+  part_scatters = arena.take<ExactSum>(parts);
   bytes = arena.bytes();
 }
 

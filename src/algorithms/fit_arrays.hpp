@@ -9,6 +9,7 @@
 #include "src/algorithms/fit_schedule.hpp"
 #include "src/backend/job.hpp"
 #include "src/base/arena.hpp"
+#include "src/base/exact_sum.hpp"
 #include "src/model/checkpoint.hpp"
 
 namespace tilemeans::detail {
@@ -26,7 +27,7 @@ struct StateArrays {
   Recall* recalls = nullptr;
   Standing* standings = nullptr;
   MoveTerms* pass_terms = nullptr;
-  Offsets* offsets = nullptr;  ///< Until there are mini-batches to recall, rows are gathered here.
+  float* offsets = nullptr;  ///< Until there are mini-batches to recall, rows are gathered here.
   std::int64_t bytes;
 };
 
@@ -68,7 +69,7 @@ struct ScratchArrays {
   std::int64_t bytes;
 };
 
-/// Host memory for the choices that hierarchies and refining make of single clusters.
+/// Host memory for the choices that are made of single clusters.
 struct HostTables {
   HostTables(std::byte* memory, const Job& job, const FitSchedule& schedule);
 
@@ -80,13 +81,15 @@ struct HostTables {
   double* numbers;
   Slide* slides;
   Fate* fates;
+  std::int64_t* sizes;
 
   // For each of a hierarchy's parts.
   std::int64_t* part_starts;  ///< Among this rank's rows, and their end.
   std::int64_t* part_filled;
   std::int64_t* part_rows;  ///< On all ranks, as are the weights.
   Limb* part_weight_limbs;
-  double* part_weights;
+  double* part_claims;
+  ExactSum* part_scatters;
   std::int64_t bytes;
 };
 

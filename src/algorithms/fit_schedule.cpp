@@ -25,8 +25,9 @@ void check_combination(const Options& options) {
     throw InvalidArgument(
         "the hierarchical algorithm takes no initial centroids; use lloyd or minibatch");
   }
-  require(options.batch_size == 0 || options.algorithm == Algorithm::minibatch, "batch_size",
-          options.batch_size, "0 unless the algorithm is minibatch");
+  require(options.batch_size == 0 || options.algorithm == Algorithm::minibatch ||
+              options.algorithm == Algorithm::automatic,
+          "batch_size", options.batch_size, "0 unless the algorithm is minibatch or auto");
   require(options.max_iter > 0 || !options.refine, "max_iter", options.max_iter,
           "at least 1 to refine");
 }
@@ -35,6 +36,30 @@ void check_combination(const Options& options) {
 constexpr std::int64_t most_usual_batches = 32;
 constexpr std::int64_t least_usual_batch_size = 1024;
 
+constexpr std::int64_t many_features = 64;
+
+constexpr int small_job_starts = 4;
+
+std::int64_t training_rows_of(const Options& options, std::int64_t rows) {
+  return options.sample > 0 ? std::min(options.sample, rows) : rows;
+}
+
+/// The multiplications in a pass over the rows.
+double products(std::int64_t rows, std::int64_t k, std::int64_t features) {
+  return static_cast<double>(rows) * static_cast<double>(k) * static_cast<double>(features);
+}
+
+Algorithm algorithm_for(const Options& options, std::int64_t rows, std::int64_t features) {
+  if (options.algorithm != Algorithm::automatic) return options.algorithm;
+  return batches_win(options, rows, features) ? Algorithm::minibatch : Algorithm::lloyd;
+}
+
+bool is_small_default(const Options& options, std::int64_t rows, std::int64_t features) {
+  return options.n_init == 0 && options.init == Init::automatic && !options.initial_centroids &&
+         options.max_iter > 0 && options.k > 1 && rows <= 2048 &&
+         products(rows, options.k, features) <= 0x1p18;
+}
+
 }  // namespace
 
 void check_options(const Options& options, std::int64_t rows, std::int64_t features) {
@@ -42,7 +67,7 @@ void check_options(const Options& options, std::int64_t rows, std::int64_t featu
   require(options.k >= 1, "k", options.k, "at least 1");
   require(options.k <= rows, "k", options.k, "at most the number of rows, " + std::to_string(rows));
   require(options.k <= 1 << 30, "k", options.k, "at most 2^30");
-  require(options.n_init >= 1, "n_init", options.n_init, "at least 1");
+  require(options.n_init >= 0, "n_init", options.n_init, "at least 1, or 0 to choose");
   require(options.max_iter >= 0, "max_iter", options.max_iter, "0 or more");
   require(options.tol >= 0 && std::isfinite(options.tol), "tol", options.tol,
           "finite, and 0 or more");
@@ -72,24 +97,43 @@ void check_options(const Options& options, std::int64_t rows, std::int64_t featu
   }
 }
 
-FitSchedule::FitSchedule(const Options& options, std::int64_t rows, bool is_stream,
-                         std::int64_t effective_rows)
+// With few features or few centroids, Lloyd's later iterations cost next to nothing.
+bool batches_win(const Options& options, std::int64_t rows, std::int64_t features) {
+  const std::int64_t training_rows = training_rows_of(options, rows);
+  return options.batch_size > 0 ||
+         (features >= 16 && options.k >= 256 && training_rows >= 16 * options.k &&
+          products(training_rows, options.k, features) >= 0x1p32);
+}
+
+FitSchedule::FitSchedule(const Options& options, std::int64_t rows, std::int64_t features,
+                         bool is_stream, std::int64_t effective_rows)
     : k(options.k),
-      training_rows(options.sample > 0 ? std::min(options.sample, rows) : rows),
+      algorithm(algorithm_for(options, rows, features)),
+      searches(algorithm == Algorithm::lloyd && is_small_default(options, rows, features)),
+      training_rows(training_rows_of(options, rows)),
       sampled(training_rows < rows),
       seeding_rows(training_rows),
-      restarts(options.initial_centroids ? 1 : options.n_init),
+      restarts(searches                    ? small_job_starts
+               : options.initial_centroids ? 1
+                                           : std::max(options.n_init, 1)),
       streams(is_stream),
-      refines(options.refine && k > 1),
+      refines((options.refine || searches) && k > 1),
       judges_twice(refines && (sampled || options.standardize)) {
-  if (options.algorithm == Algorithm::minibatch) {
+  if (algorithm == Algorithm::minibatch) {
     // A batch must stand for all rows, so the more uneven their weights, the more it needs.
     const std::int64_t to_deal = std::min(training_rows, effective_rows);
     batches = std::max<std::int64_t>(
         1, options.batch_size > 0 ? to_deal / options.batch_size
                                   : std::min(to_deal / least_usual_batch_size, most_usual_batches));
+    // A move of all centroids costs about as much as a row for each does.
+    later_batches = options.batch_size > 0
+                        ? batches
+                        : std::min(batches, std::max(most_usual_batches / 2, to_deal * 2 / 3 / k));
+    if (options.init == Init::automatic && !options.initial_centroids && options.max_iter > 0 &&
+        features >= many_features && batches >= most_usual_batches / 2)
+      warm_up_batches = batches / 4;
     if (batches > 1) seeding_rows = std::min(training_rows, std::max<std::int64_t>(3 * k, 8192));
-  } else if (options.algorithm == Algorithm::hierarchical) {
+  } else if (algorithm == Algorithm::hierarchical) {
     parts = std::llround(std::sqrt(static_cast<double>(k)));
     seeding_rows = std::min(training_rows, std::max<std::int64_t>(256 * parts, 8192));
   }

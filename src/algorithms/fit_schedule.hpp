@@ -9,21 +9,37 @@ namespace tilemeans::detail {
 /// Throws `InvalidArgument` for options that are out of range or do not suit the shape.
 void check_options(const Options& options, std::int64_t rows, std::int64_t features);
 
+/// Refining compares up to this many centroids pair by pair, and more as rows through the screens.
+inline constexpr std::int64_t neighbour_run = 512;
+
+/// Whether `Algorithm::automatic` means mini-batches.
+bool batches_win(const Options& options, std::int64_t rows, std::int64_t features);
+
 /// What a fit will do, in numbers. They follow from the options and the rows of all ranks alone.
 struct FitSchedule {
   /// `effective_rows` are those of `WeightTotals`, if they are known.
-  FitSchedule(const Options& options, std::int64_t rows, bool is_stream = false,
-              std::int64_t effective_rows = INT64_MAX);
+  FitSchedule(const Options& options, std::int64_t rows, std::int64_t features,
+              bool is_stream = false, std::int64_t effective_rows = INT64_MAX);
 
   /// Whether steps run on anything but all the rows.
-  bool picks_rows() const { return sampled || batches > 1 || parts > 0 || refines; }
+  bool picks_rows() const {
+    return sampled || batches > 1 || parts > 0 || (refines && k > neighbour_run);
+  }
+  bool ends_with_lloyd() const { return refines || (batches == 1 && parts == 0); }
   bool keeps_best() const { return restarts > 1 || refines; }
   bool has_batches() const { return batches > 1 || streams; }
+  std::int64_t batches_in(int pass) const { return pass == 0 ? batches : later_batches; }
 
   std::int64_t k;
+  Algorithm algorithm;  ///< Never `automatic`.
+  /// Whether the job is so small that it restarts and refines without being asked to.
+  bool searches;
   std::int64_t training_rows;
   bool sampled;
-  std::int64_t batches = 1;   ///< In a pass. One batch is Lloyd's iteration.
+  std::int64_t batches = 1;  ///< In the first pass. One batch is Lloyd's iteration.
+  std::int64_t later_batches = 1;
+  /// Before the first pass. With many features, these do more for random seeds than a search would.
+  std::int64_t warm_up_batches = 0;
   std::int64_t parts = 0;     ///< Coarse clusters; 0 unless the fit is hierarchical.
   std::int64_t seeding_rows;  ///< Those from which the first seeds, or the coarse ones, are drawn.
   int restarts;

@@ -24,7 +24,7 @@ Job widest_pick(const Rows& rows, const Job& whole, const FitSchedule& schedule)
   job.candidates = whole.candidates;
   job.weighted = whole.weighted;
   // Parts vary in size, so twice the usual one stands for them.
-  const std::int64_t pieces = std::max(schedule.batches, schedule.parts);
+  const std::int64_t pieces = std::max(schedule.later_batches, schedule.parts);
   const std::int64_t most =
       schedule.refines || schedule.sampled
           ? schedule.training_rows

@@ -45,6 +45,7 @@ void RowSelector::switch_to(const Rows& rows, const PassNeeds& needs) {
   job.sums = facts_.sums;
   job.candidates = needs.candidates;
   job.of_call = &rows.whole() == &call_.rows;
+  job.settles_at_once = needs.settles_at_once;
   job.one_pass = needs.batch_rows.has_value();
   if (job.one_pass && call_.team.alone()) job.rows = *needs.batch_rows;
   ladder_.select(rows, job, set_aside_);
@@ -54,9 +55,13 @@ void RowSelector::switch_to(const Rows& rows, const PassNeeds& needs) {
 void RowSelector::select_for_training() {
   const Job& job = ladder_.job();
   if (selected_ == &training_rows() && job.task == Task::fit && job.k == schedule_.k) return;
+  select_training_rows({.k = schedule_.k, .candidates = schedule_.candidates});
+}
+
+void RowSelector::select_training_rows(const PassNeeds& needs) {
   deselect();
   close(seeding_list_);
-  switch_to(training_rows(), {.k = schedule_.k, .candidates = schedule_.candidates});
+  switch_to(training_rows(), needs);
 }
 
 void RowSelector::select_all() {

@@ -17,6 +17,7 @@ struct PassNeeds {
   std::int64_t candidates = 0;
   /// If the rows get one pass, and others like them follow: the most that any of those have.
   std::optional<std::int64_t> batch_rows{};
+  bool settles_at_once = false;  ///< As in `Job`.
 };
 
 /// Selects one set of rows after another on a fit's ladder: all of them, the training sample, a
@@ -37,6 +38,8 @@ class RowSelector {
   std::byte* window() const { return window_.data(); }
 
   void select_for_training();
+  /// For other needs than those of training.
+  void select_training_rows(const PassNeeds& needs);
   /// The call's rows, for passes that sum them.
   void select_all();
   /// `rows` are the call's or the training rows.

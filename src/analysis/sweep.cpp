@@ -6,6 +6,7 @@
 
 #include <tilemeans/plan.hpp>
 
+#include "src/algorithms/fit_schedule.hpp"
 #include "src/analysis/quality.hpp"
 #include "src/base/arena.hpp"
 #include "src/base/system/spill_file.hpp"
@@ -95,8 +96,9 @@ class Sweeper {
     };
   }
 
-  /// Fails now if the largest k would fail, and finds a place for the labels.
-  void prepare(std::int64_t largest_k) {
+  /// Fails now if any k would fail, and finds a place for the labels.
+  void prepare(const std::vector<std::int64_t>& ks) {
+    const std::int64_t largest_k = ks.back();
     options_.k = largest_k;
     // Whether rows are read in place depends on whether they are scaled, not on the scales.
     means_.assign(options_.standardize ? rows_.features() : 0, 0);
@@ -107,11 +109,10 @@ class Sweeper {
     const bool can_spill = !detail::spills_to_memory(options_.execution.spill_directory);
     std::int64_t minimum =
         least_quality_bytes(task()) + (can_spill ? 0 : most_sample_bytes(task()));
-    try {
-      minimum = std::max(minimum, plan_fit(input_, options_).minimum_host_bytes);
-    } catch (const OutOfMemory& error) {
-      if (error.kind() != ErrorKind::host_out_of_memory || error.minimum_bytes() <= budget_) throw;
-      minimum = std::max(minimum, error.minimum_bytes());
+    minimum = std::max(minimum, least_for_fit(largest_k));
+    // A smaller k needs less, unless it is fitted in another way.
+    for (std::size_t i = ks.size() - 1; i-- > 0;) {
+      if (way_of(ks[i]) != way_of(ks[i + 1])) minimum = std::max(minimum, least_for_fit(ks[i]));
     }
     if (!can_spill) minimum += label_bytes;
     if (minimum > budget_) {
@@ -145,6 +146,22 @@ class Sweeper {
   }
 
  private:
+  std::pair<Algorithm, bool> way_of(std::int64_t k) {
+    options_.k = k;
+    const FitSchedule schedule(options_, rows_.count(), rows_.features());
+    return {schedule.algorithm, schedule.searches};
+  }
+
+  std::int64_t least_for_fit(std::int64_t k) {
+    options_.k = k;
+    try {
+      return plan_fit(input_, options_).minimum_host_bytes;
+    } catch (const OutOfMemory& error) {
+      if (error.kind() != ErrorKind::host_out_of_memory || error.minimum_bytes() <= budget_) throw;
+      return error.minimum_bytes();
+    }
+  }
+
   QualityTask task() const { return {rows_, options_.k, sweeping_.silhouette_rows, options_.seed}; }
 
   SweepPoint fit_and_keep_labels(Report& report) {
@@ -190,7 +207,7 @@ SweepResult run_sweep(const Input& input, const Options& options, const SweepOpt
   const std::vector<std::int64_t> ks = checked_ks(options, sweeping);
   check_execution(options.execution);
   Sweeper sweeper(input, options, sweeping);
-  sweeper.prepare(ks.back());
+  sweeper.prepare(ks);
 
   SweepResult result;
   std::vector<Scores> scores;

@@ -59,7 +59,13 @@ class Fit {
     std::ranges::fill(state_.coarse, 0);  // A resumed fit may save it without having read it.
     const bool resumed = checkpointer.resume(state_);
     if (!resumed) start_afresh();
-    const FitStart start{call_.rows.total(), job_.features, job_.k, ladder_.plan(), resumed};
+    const FitStart start{call_.rows.total(),
+                         job_.features,
+                         job_.k,
+                         ladder_.plan(),
+                         resumed,
+                         schedule_.algorithm,
+                         state_.has_one_start ? 1 : schedule_.restarts};
     call_.for_each_callback([&](Callback& callback) { callback.on_start(start); });
     call_.report().seconds.init = call_.seconds();
 
@@ -161,7 +167,8 @@ class Fit {
                   .inertia = std::numeric_limits<double>::quiet_NaN(),
                   .iterations = run.iterations,
                   .converged = run.converged,
-                  .imbalance = std::numeric_limits<double>::quiet_NaN()};
+                  .imbalance = std::numeric_limits<double>::quiet_NaN(),
+                  .algorithm = schedule_.algorithm};
     if (call_.team.any(options_.labels || options_.inertia || options_.label_sink ||
                        options_.device_labels.data != nullptr)) {
       label_all_rows(setting, result);
@@ -171,6 +178,10 @@ class Fit {
 
     result.report = call_.report();
     result.report.seconds.iterate = result.report.seconds.total - result.report.seconds.init;
+    result.report.suggests_automatic =
+        !stream_ && options_.algorithm == Algorithm::lloyd &&
+        result.report.seconds.total >= call_.tuning.long_fit_seconds &&
+        batches_win(options_, call_.rows.total(), job_.features);
     call_.for_each_callback([&](Callback& callback) { callback.on_end(result); });
     return result;
   }

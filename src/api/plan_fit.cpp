@@ -69,7 +69,7 @@ Plan plan_shape(const Shape& shape, const Options& options) {
 
   const RowFacts facts{
       .minimum = {}, .maximum = {}, .sums = assumed_sums(shape, call.rows.scaling().active())};
-  const FitSchedule schedule(options, shape.rows);
+  const FitSchedule schedule(options, shape.rows, shape.features);
   Job whole = describe_fit(call.rows, schedule, facts.sums, call.pool.threads());
   whole.weighted = shape.weighted;
   const Execution& execution = options.execution;

@@ -17,7 +17,7 @@ FitSchedule checked_schedule(Call& call, const Options& options,
   const bool has_model = stream && stream->earlier != nullptr;
   check_options(options, has_model && rows > 0 ? std::max(rows, options.k) : rows,
                 call.rows.features());
-  return {options, rows, stream.has_value()};
+  return {options, rows, call.rows.features(), stream.has_value()};
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ ScannedRows::ScannedRows(Call& call, const Options& options, std::optional<Strea
     facts = scan_rows(call.host_pass(), options.columns);
   }
   if (schedule.batches > 1) {
-    schedule = {options, rows.total(), false,
+    schedule = {options, rows.total(), rows.features(), false,
                 total_weights(call.host_pass(), facts).effective_rows};
   }
   job = describe_fit(rows, schedule, facts.sums, call.pool.threads());

@@ -10,6 +10,8 @@
 
 namespace tilemeans::detail {
 
+struct ByteKernel;
+
 enum class Task {
   fit,        ///< Every step but `all_distances`.
   label,      ///< `label` only.
@@ -36,6 +38,8 @@ struct Job {
   int threads = 1;
   /// Whether nothing is worth keeping for another pass. Then `rows` is the most that there can be.
   bool one_pass = false;
+  /// Whether few centroids will move after the first pass, so that later ones read few rows.
+  bool settles_at_once = false;
   /// Whether every pass has the same centroids, and rows of any type and place that no scan has
   /// checked.
   bool serves = false;
@@ -48,13 +52,17 @@ struct Job {
 
 /// Overrides with which tests and benchmarks force a path. Zero or empty leaves it to the planner.
 struct Tuning {
-  std::string method{};  ///< A `Plan::method`; a back end ignores the names of the other's.
+  /// A `Plan::method`, or the CPU screen's first level: "prefix", "int8", "int16" or "folded". A
+  /// back end ignores the names of the other's.
+  std::string method{};
   std::int64_t row_tile = 0;
   std::int64_t centroid_tile = 0;
   bool no_pruning = false;
   bool gpu_for_small_jobs = false;  ///< Whether `Device::automatic` takes a GPU for any job.
   bool arrays_on_host = false;
   double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
+  const ByteKernel* byte_kernel = nullptr;
+  double long_fit_seconds = 10;
 };
 
 }  // namespace tilemeans::detail

@@ -64,6 +64,7 @@ std::string_view to_string(Algorithm algorithm) noexcept {
     case Algorithm::lloyd: return "lloyd";
     case Algorithm::minibatch: return "minibatch";
     case Algorithm::hierarchical: return "hierarchical";
+    case Algorithm::automatic: return "auto";
   }
   return "unknown";
 }

@@ -124,10 +124,10 @@ void read_state(const SafetensorsReader& file, const ModelData& model, FitState&
   read_weights(file, "state.weights", read.weights);
   if (keeps_coarse(read, model.k)) file.read("state.coarse", read.coarse);
   // Without that memory, mini-batches start their pass again from the centroids.
-  read.has_batch_memory = file.find("state.batch_offsets") != nullptr;
+  read.has_batch_memory = file.find("state.batch_features") != nullptr;
   if (read.has_batch_memory) {
     file.read("state.batch_clusters", read.batch_clusters);
-    file.read("state.batch_offsets", read.batch_offsets);
+    file.read("state.batch_features", read.batch_offsets);
   }
   if (keeps_best(read)) {
     file.read("state.best_centroids", read.best_centroids);
@@ -157,12 +157,24 @@ std::string differences(const Metadata& saved, const FitIdentity& identity) {
   return text;
 }
 
+FitIdentity of_one_start(FitIdentity identity) {
+  std::ranges::replace(identity, FitIdentity::value_type("n_init", "auto"),
+                       FitIdentity::value_type("n_init", "1"));
+  return identity;
+}
+
+/// Whether the checkpoint has one start, and this fit would choose more.
+bool is_of_one_start(const Metadata& saved, const FitIdentity& identity) {
+  const auto starts = saved.find(std::string(identity_prefix) + "n_init");
+  return starts != saved.end() && starts->second == "1" && of_one_start(identity) != identity;
+}
+
 }  // namespace
 
 std::string encode_numbers(const FitState& state) {
   std::string text;
   for_each_number(state, [&](const auto& /*key*/, auto n) { text += encode_number(n) + ' '; });
-  return text + encode_number(state.has_batch_memory);
+  return text + encode_number(state.has_batch_memory) + ' ' + encode_number(state.has_one_start);
 }
 
 void decode_numbers(const std::string& text, FitState& state) {
@@ -172,7 +184,7 @@ void decode_numbers(const std::string& text, FitState& state) {
     words >> word;
     decode_number(word, number);
   });
-  state.has_batch_memory = text.ends_with("true");
+  words >> std::boolalpha >> state.has_batch_memory >> state.has_one_start;
 }
 
 CheckpointFolder::CheckpointFolder(fs::path directory, FitIdentity identity, ModelData description)
@@ -196,10 +208,14 @@ bool CheckpointFolder::load(FitState& state, const Warn& warn) {
     --left;
     try {
       const SafetensorsReader file = SafetensorsReader::open(path);
-      if (const std::string differ = differences(file.metadata(), identity_); !differ.empty()) {
+      const bool has_one_start = is_of_one_start(file.metadata(), identity_);
+      if (const std::string differ =
+              differences(file.metadata(), has_one_start ? of_one_start(identity_) : identity_);
+          !differ.empty()) {
         throw BadInput(name + "belongs to another fit: " + differ + checkpoint_choices);
       }
       read_state(file, description_, state);
+      state.has_one_start = has_one_start;
       last_good_ = path;
       return true;
     } catch (const NewerFormat& defect) {
@@ -219,7 +235,7 @@ bool CheckpointFolder::has_checkpoints() const {
 void CheckpointFolder::save(const FitState& state) {
   const ModelData& model = description_;
   SafetensorsContent content = describe_model(model);
-  for (const auto& [name, value] : identity_) {
+  for (const auto& [name, value] : state.has_one_start ? of_one_start(identity_) : identity_) {
     content.metadata[std::string(identity_prefix) + name] = value;
   }
   for_each_number(state, [&](const std::string& key, auto number) {
@@ -232,7 +248,7 @@ void CheckpointFolder::save(const FitState& state) {
   if (keeps_coarse(state, model.k)) content.tensors["state.coarse"] = {state.coarse};
   if (state.has_batch_memory) {
     content.vectors["state.batch_clusters"] = state.batch_clusters;
-    content.singles["state.batch_offsets"] = state.batch_offsets;
+    content.singles["state.batch_features"] = state.batch_offsets;
   }
   if (keeps_best(state)) {
     content.tensors["state.best_centroids"] = {state.best_centroids};

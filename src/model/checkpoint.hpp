@@ -45,6 +45,8 @@ struct FitState {
   std::span<double> batch_clusters{};
   std::span<float> batch_offsets{};
   bool has_batch_memory = false;
+  /// Whether a fit that would search by itself took up a checkpoint of one start, and stays that.
+  bool has_one_start = false;
 
   int best_restart = -1;  ///< The best finished restart; -1 if there is none yet.
   RunState best_run{};

@@ -43,7 +43,7 @@ TEST(Picking, BatchesHoldEveryRowOnceInOrder) {
 
 TEST(Sample, IsAFitOfOneRowFromEachStretchThatLabelsAll) {
   const Table table = blobs(1000, 4, 6, 1);
-  const Options options = on_cpu({.k = 6, .seed = 9, .sample = 100});
+  const Options options = on_cpu({.k = 6, .n_init = 1, .seed = 9, .sample = 100});
   const detail::Pick pick =
       detail::evenly_sampled(detail::Rows(table.input()), 100, detail::RandomStream(9).child(-1));
   std::vector<double> picked;

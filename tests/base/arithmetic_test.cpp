@@ -6,8 +6,10 @@
 #include <hwy/targets.h>
 
 #include "kernels/common/canonical.hpp"
+#include "kernels/common/clusters.hpp"
 #include "kernels/common/random.hpp"
 #include "kernels/cpu/row_kernels.hpp"
+#include "kernels/cpu/step_kernels.hpp"
 #include "src/backend/smallest_keys.hpp"
 #include "src/base/exact_sum.hpp"
 #include "src/base/thread_pool.hpp"
@@ -79,34 +81,74 @@ TEST(ExactSums, ManyQuotientsEqualSingleOnesOnEveryInstructionSet) {
     hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
     std::mt19937_64 random(3);
     for (int trial = 0; trial < 600; ++trial) {
-      const int lowest[] = {0, -60, -190, -400};
-      const LimbFormat format{.lowest = lowest[trial % 4], .bits = 31, .limbs = 1 + trial % 3};
+      const int lowest[] = {0, -60, -190, -400, -1074};
+      const int limbs[] = {1, 2, 3, 2, 9, 2, 40};
+      const LimbFormat format{.lowest = lowest[trial % 5], .bits = 31, .limbs = limbs[trial % 7]};
+      const LimbFormat weight_format{.lowest = -20, .bits = 40, .limbs = 1 + trial % 3};
+      const bool has_room = format.lowest + 31 * format.limbs < 60;
       std::vector<Limb> sums(static_cast<std::size_t>(count * format.limbs));
       for (Limb& limb : sums)
         limb = static_cast<Limb>(static_cast<std::int64_t>(random()) >> (4 + random() % 60));
-      // At and around float32's midpoints, when the divisor is 1.
-      for (int i = 0; format.limbs == 2 && i < 9; ++i) {
-        sums[i] = static_cast<Limb>(i - 4);
-        sums[count + i] = (Limb{1} << 24) + 1 + 2 * (random() % 1000);
+      std::vector<Limb> weight(weight_format.limbs);
+      for (Limb& limb : weight) limb = 1 + (random() >> (4 + random() % 60));
+      // At and around the midpoints of either type.
+      if (format.limbs == 2 && trial % 3 == 0) {
+        weight[0] = 1 + random() % 12;
+        for (int i = 0; i < 18; ++i) {
+          const Limb odd = 1 + 2 * (random() % 1000);
+          sums[i] = (i < 9 ? 0 : odd * weight[0]) + static_cast<Limb>(i % 3 - 1);
+          sums[count + i] = (i < 9 ? (Limb{1} << 24) + odd : Limb{1} << 22) * weight[0];
+        }
       }
-      const Limb divisor = trial % 5 == 0 ? 1 : 1 + (random() >> (4 + random() % 60));
       for (const DataType type : {DataType::float32, DataType::float64}) {
+        if (type == DataType::float32 && format.limbs > 3 && !has_room) continue;
+        const LimbView by{weight.data(), 1, weight_format};
+        const Divider divider(format, by, type);
         std::vector<double> quotients(count);
         std::vector<double> close(count);
-        row_kernels(type).divide({format, {&divisor}, type}, {sums.data(), count, format}, count,
-                                 quotients.data(), close.data());
+        divide_sums(divider, {sums.data(), count, format}, count, quotients.data(), close.data());
         for (int i = 0; i < count; ++i) {
           const LimbView sum{&sums[i], count, format};
-          ASSERT_EQ(bits_of(quotients[i]), bits_of(exact_quotient(sum, {&divisor}, type)))
+          ASSERT_EQ(bits_of(quotients[i]), bits_of(exact_quotient(sum, by, type)))
               << trial << ", " << i;
-          ASSERT_EQ(close[i], Divider(format, {&divisor}, type)(sum).close);
-          ASSERT_NEAR(close[i], exact_quotient(sum, {&divisor}, DataType::float64),
-                      quotient_error * estimate_sum(sum).magnitude / static_cast<double>(divisor));
+          ASSERT_EQ(close[i], divider(sum).close);
+          if (!estimate_sum(sum).is_in_range()) continue;
+          ASSERT_NEAR(close[i], exact_quotient(sum, by, DataType::float64),
+                      0x1p-52 * estimate_sum(sum).magnitude / rounded(by));
         }
       }
     }
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(ExactSums, EstimatesSettleMeansOfAnyNumberOfLimbsAndTiesToo) {
+  std::mt19937_64 random(4);
+  for (const int lowest : {-60, -149, -1074}) {
+    for (const DataType type : {DataType::float32, DataType::float64}) {
+      const LimbFormat format = limb_format({lowest, 2}, 1000);
+      int in_doubt = 0;
+      for (int trial = 0; trial < 500; ++trial) {
+        // Means of two or four rows are often ties. Only where limbs are few are those settled.
+        const Limb rows = lowest == -60 ? 1 + trial % 6 : 101;
+        std::vector<Limb> sum(format.limbs);
+        for (Limb row = 0; row < rows; ++row) {
+          const double value = 1 + static_cast<double>(random() >> 11) * 0x1p-53;
+          split_value(round_to(type, value), format,
+                      [&](int limb, Limb piece) { sum[limb] += piece; });
+        }
+        const Divider divider(format, {&rows}, type);
+        const double mean =
+            divider.estimate(estimate_sum({sum.data(), 1, format}), divider.goal()).rounded;
+        if (mean == Quotient::in_doubt) {
+          ++in_doubt;
+        } else {
+          ASSERT_EQ(mean, exact_quotient({sum.data(), 1, format}, {&rows}, type));
+        }
+      }
+      EXPECT_EQ(in_doubt, 0) << format.limbs << " limbs of " << to_string(type);
+    }
+  }
 }
 
 TEST(ExactSums, LoseNothingToCancellationOrMerging) {

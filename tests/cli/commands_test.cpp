@@ -161,7 +161,7 @@ TEST_F(Cli, NamesCannotSteerTheTerminal) {
 }
 
 TEST_F(Cli, MetricsAreJsonLines) {
-  const Json fit = succeed("fit towns.csv -k 20 --metrics m.jsonl");
+  const Json fit = succeed("fit towns.csv -k 20 --n-init 1 --metrics m.jsonl");
   std::int64_t iterations = 0;
   std::int64_t samples = 0;
   for (const std::string& line : lines("m.jsonl")) {

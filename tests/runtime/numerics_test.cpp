@@ -232,7 +232,7 @@ TEST(BadArguments, AreRefusedAndALaterFitWorks) {
   };
   EXPECT_TRUE(refused({.k = 8}, {"k is 8", "rows, 2"}));
   EXPECT_TRUE(refused({.k = 0}, {"k is 0"}));
-  EXPECT_TRUE(refused({.k = 1, .n_init = 0}, {"n_init"}));
+  EXPECT_TRUE(refused({.k = 1, .n_init = -1}, {"n_init"}));
   EXPECT_TRUE(refused({.k = 1, .tol = -1}, {"tol"}));
   EXPECT_TRUE(refused({.k = 1, .initial_centroids = rows.input()}, {"2 x 3", "1 x 3"}));
   EXPECT_TRUE(refused({.k = 1, .execution = {.threads = -1}}, {"threads"}));

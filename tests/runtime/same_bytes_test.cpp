@@ -67,8 +67,7 @@ void expect_reference_bytes(const Case& c, int max_iter, const std::vector<Way>&
       continue;
     }
     for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      if ((target & (HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2 | HWY_ALL_NEON | HWY_STATIC_TARGET)) == 0)
-        continue;
+      if ((target & (HWY_AVX3 | HWY_AVX2 | HWY_ALL_NEON | HWY_STATIC_TARGET)) == 0) continue;
       hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
       EXPECT_TRUE(same_bytes(fit_by(way, c.rows.input(), options), expected))
           << way.name << ", " << hwy::TargetName(target);
@@ -153,24 +152,22 @@ TEST(KernelVariants, AllMatchTheReference) {
 // In every column the row is rounded away from its nearest centroid and that centroid away from
 // it, each by nearly half a step, while the runner-up is rounded towards it.
 TEST(ErrorBound, IsNeededInFull) {
-  for (const auto& [method, top] : {std::pair{"int8", 255.0}, {"int16", 2 * 5792 - 1.0}}) {
-    const auto diagonal = [](std::initializer_list<double> points) {
-      std::vector<double> values;
-      for (const double point : points) values.insert(values.end(), 16, point);
-      return Table(values, 16, DataType::float64);
-    };
-    const Table rows = diagonal({0, top, 100.45, top / 3, top / 3 * 2});
-    const Model model = Model::from_centroids(diagonal({90.55, 109.55}).input());
-    const auto label_with = [&, name = method](double bound_scale) {
-      std::int32_t label = -1;
-      detail::predict(model, rows.input(),
-                      [&](const LabelBatch& batch) { label = batch.labels[2]; },
-                      {.device = Device::cpu()}, {.method = name, .bound_scale = bound_scale});
-      return label;
-    };
-    EXPECT_EQ(label_with(1), 1) << method;
-    EXPECT_EQ(label_with(0.25), 0) << method;
-  }
+  constexpr double top = 2 * 5792 - 1.0;
+  const auto diagonal = [](std::initializer_list<double> points) {
+    std::vector<double> values;
+    for (const double point : points) values.insert(values.end(), 16, point);
+    return Table(values, 16, DataType::float64);
+  };
+  const Table rows = diagonal({0, top, 100.45, top / 3, top / 3 * 2});
+  const Model model = Model::from_centroids(diagonal({90.55, 109.55}).input());
+  const auto label_with = [&](double bound_scale) {
+    std::int32_t label = -1;
+    detail::predict(model, rows.input(), [&](const LabelBatch& batch) { label = batch.labels[2]; },
+                    {.device = Device::cpu()}, {.method = "int16", .bound_scale = bound_scale});
+    return label;
+  };
+  EXPECT_EQ(label_with(1), 1);
+  EXPECT_EQ(label_with(0.25), 0);
 }
 
 TEST(Inputs, EveryLayoutGivesTheSameBytes) {

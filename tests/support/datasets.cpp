@@ -79,6 +79,8 @@ std::vector<Way> every_way() {
   add(Device::cpu(), 1, {.method = "exact"});
   add(Device::cpu(), 1, {.method = "int16"});
   add(Device::cpu(), 3, {.method = "int8", .row_tile = 64});
+  add(Device::cpu(), 2, {.method = "prefix", .row_tile = 96});
+  add(Device::cpu(), 1, {.method = "folded"});
   add(Device::cpu(), 2,
       {.method = "int16", .row_tile = 32, .centroid_tile = 128, .no_pruning = true});
   add(Device::cpu(), 3, {.method = "boxes", .row_tile = 320, .centroid_tile = 128});

@@ -25,7 +25,8 @@ class SmallFit {
 
   std::vector<float> values;
   MatrixView<float> x;
-  Options options{.k = 12, .tol = 0, .seed = 3, .execution = {.device = Device::cpu()}};
+  Options options{
+      .k = 12, .n_init = 1, .tol = 0, .seed = 3, .execution = {.device = Device::cpu()}};
 };
 
 /// Calls a function after each iteration.

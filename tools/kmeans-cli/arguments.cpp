@@ -155,11 +155,13 @@ void add_method_flags(Flags& flags, Options& options) {
                       {{"euclidean", Metric::euclidean}, {"cosine", Metric::cosine}})
       ->option_text("NAME");
   flags
-      .choice<Algorithm>("--algorithm", "lloyd (the default), minibatch or hierarchical",
+      .choice<Algorithm>("--algorithm",
+                         "lloyd (the default), minibatch, hierarchical, or auto to choose",
                          options.algorithm,
                          {{"lloyd", Algorithm::lloyd},
                           {"minibatch", Algorithm::minibatch},
-                          {"hierarchical", Algorithm::hierarchical}})
+                          {"hierarchical", Algorithm::hierarchical},
+                          {"auto", Algorithm::automatic}})
       ->option_text("NAME");
   flags.count("--batch-size", "Rows in a mini-batch (default: chosen from rows and k)",
               options.batch_size, 1, most_rows);
@@ -202,7 +204,8 @@ void add_clustering_flags(CLI::App& app, Arguments& to, Command command) {
                                         ", not '" + text + "'");
                 }
               });
-  flags.count("--n-init", "Keep the best of N starts (default: 1)", to.options.n_init, 1);
+  flags.count("--n-init", "Keep the best of N starts (default: 1, or a search if the job is small)",
+              to.options.n_init, 1);
   flags.count("--max-iter", "The most iterations of a start (default: 300)", to.options.max_iter,
               0);
   flags.value("--tol", "X", "Stop at a squared shift of X times the mean variance (default: 1e-4)",

@@ -109,9 +109,12 @@ void run_fit(const Arguments& arguments, Console& console, ProcessGroup& group) 
     return result->report.peak_host_bytes;
   });
   Run run{arguments, workload, console, result->report, {}, std::move(spread)};
+  run.algorithm = result->algorithm;
   if (arguments.mpi) run.ranks = gather_outcomes(workload, result->report, console);
   pass_warnings_on(console, group, known_warnings);
   tables.finish();
+  if (result->report.suggests_automatic)
+    console.note("on data of this shape, --algorithm auto is usually quicker, and as good");
 
   if (outputs.report() != nullptr) {
     const auto projection = project(workload, result->model, options);

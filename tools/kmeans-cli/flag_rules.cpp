@@ -28,7 +28,8 @@ void check_method(const Arguments& parsed) {
         "--algorithm hierarchical finds its own centroids, so it cannot start from --init " +
         parsed.initial_centroids.string());
   }
-  if (options.batch_size != 0 && options.algorithm != Algorithm::minibatch) {
+  if (options.batch_size != 0 && options.algorithm != Algorithm::minibatch &&
+      options.algorithm != Algorithm::automatic) {
     throw InvalidArgument("--batch-size needs --algorithm minibatch");
   }
   const std::int64_t k = parsed.ks.empty() ? options.k : std::ranges::max(parsed.ks);

@@ -99,7 +99,7 @@ std::string run_line(const Run& run, const Json& own) {
 
 std::string as_json(const Run& run, const Result& result) {
   Json own{{"k", result.model.k()},
-           {"algorithm", to_string(run.arguments.options.algorithm)},
+           {"algorithm", to_string(result.algorithm)},
            {"metric", to_string(result.model.metric())},
            {"iterations", result.iterations},
            {"converged", result.converged},

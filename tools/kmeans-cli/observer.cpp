@@ -58,6 +58,8 @@ void Observer::log(const std::string& line) {
 void Observer::on_start(const FitStart& start) {
   begin();
   k_ = start.k;
+  starts_ = start.starts;
+  in_batches_ = start.algorithm == Algorithm::minibatch;
   if (arguments_.command == Command::sweep) pass_ = "k = " + grouped(k_);
   last_iteration_.clear();
   if (start.resumed) {
@@ -68,25 +70,21 @@ void Observer::on_start(const FitStart& start) {
   history_.trials = {};
 }
 
-int Observer::trial_of(int restart) const {
-  const Options& options = workload_.options();
-  return std::max(0, restart + 1 - (options.initial_centroids ? 1 : options.n_init));
-}
+int Observer::trial_of(int restart) const { return std::max(0, restart + 1 - starts_); }
 
 void Observer::on_progress(const Progress& progress) {
   if (progress.phase == Phase::scanning) pass_.clear();
   Activity activity{.name = std::string(to_string(progress.phase)), .pass = pass_};
   if (progress.total > 0) activity.fraction = progress.done / progress.total;
-  const int starts = workload_.options().n_init;
   const bool in_start = progress.phase == Phase::seeding || progress.phase == Phase::iterating;
   activity.minor = !in_start;
   if (const int trial = trial_of(progress.restart); trial > 0 && in_start) {
     // The number of trials is not known, so there is no bar.
     return console_.show({.name = "refining", .pass = pass_, .detail = "trial " + grouped(trial)});
   }
-  if (starts > 1 && in_start) {
+  if (starts_ > 1 && in_start) {
     activity.pass += (pass_.empty() ? "start " : ", start ") + grouped(progress.restart + 1) + "/" +
-                     grouped(starts);
+                     grouped(starts_);
   }
   if (progress.phase == Phase::seeding) {
     activity.detail = grouped(static_cast<std::int64_t>(progress.done)) + " of " +
@@ -100,9 +98,8 @@ void Observer::on_progress(const Progress& progress) {
 }
 
 Verdict Observer::on_iteration(const Iteration& iteration) {
-  const bool in_batches = workload_.options().algorithm == Algorithm::minibatch;
-  last_iteration_ = (in_batches ? "pass " : "step ") + grouped(iteration.iteration) + ", inertia " +
-                    number(iteration.inertia, 5);
+  last_iteration_ = (in_batches_ ? "pass " : "step ") + grouped(iteration.iteration) +
+                    ", inertia " + number(iteration.inertia, 5);
   on_progress({Phase::iterating, iteration.restart, static_cast<double>(iteration.iteration),
                static_cast<double>(workload_.options().max_iter)});
   const std::scoped_lock lock(mutex_);

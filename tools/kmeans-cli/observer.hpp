@@ -51,6 +51,8 @@ class Observer final : public Callback {
   // For the thread that calls the library.
   std::string pass_;
   std::int64_t k_ = 0;
+  int starts_ = 1;
+  bool in_batches_ = false;
   std::string last_iteration_;
 
   // For the monitor's thread.

@@ -33,8 +33,9 @@ struct Run {
   const Workload& workload;
   const Console& console;
   const Report& report;
-  std::vector<RankOutcome> ranks{};  ///< Empty without --mpi.
-  ColumnSpread spread{};             ///< Of a sample of the rows, if one was taken.
+  std::vector<RankOutcome> ranks{};      ///< Empty without --mpi.
+  ColumnSpread spread{};                 ///< Of a sample of the rows, if one was taken.
+  std::optional<Algorithm> algorithm{};  ///< The one that a fit used.
 };
 
 struct Prediction {

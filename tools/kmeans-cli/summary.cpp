@@ -54,8 +54,9 @@ std::string sizes_text(std::vector<std::int64_t> sizes) {
 }
 
 /// Empty if all is as by default.
-std::string method_text(const Options& options, std::int64_t rows) {
+std::string method_text(const Options& options, std::optional<Algorithm> used, std::int64_t rows) {
   std::string text(to_string(options.algorithm));
+  if (used && used != options.algorithm) text += ": " + std::string(to_string(*used));
   if (options.batch_size > 0) text += " in batches of " + counted(options.batch_size, "row");
   if (options.metric != Metric::euclidean) text += ", " + std::string(to_string(options.metric));
   if (options.sample > 0 && options.sample < rows) {
@@ -193,7 +194,8 @@ std::vector<Fact> data_facts(const Run& run) {
   if (const std::int64_t dropped = run.workload.dropped_rows(); dropped > 0) {
     facts.emplace_back("Dropped", counted(dropped, "row") + " with missing values");
   }
-  if (const std::string method = method_text(run.arguments.options, run.workload.rows());
+  if (const std::string method =
+          method_text(run.arguments.options, run.algorithm, run.workload.rows());
       !method.empty()) {
     facts.emplace_back("Method", method);
   }

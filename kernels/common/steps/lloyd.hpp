@@ -64,7 +64,7 @@ struct MoveToMeans {
     space.move<Lanes>(
         centroids[cluster],
         [&](auto take) { Lanes::each_mean(sums, cluster, type, Wanted::rounded_and_close, take); },
-        [&](std::int64_t f, double before, double after, double mean) {
+        [&](auto f, double before, double after, double mean) {
           shift.add(f, square(after - before));
           if (data_mean == nullptr) return;
           const double left = square(mean - after);
@@ -91,7 +91,7 @@ struct MoveOntoRows {
     if (targets[item].index < 0) return;
     const std::int64_t cluster = clusters[item].index;
     const double shift = Lanes::distance(rows[item], centroids[cluster], rows.features);
-    Lanes::each(rows.features, [&](std::int64_t f) { centroids[cluster][f] = rows[item][f]; });
+    Lanes::each(rows.features, [&](auto f) { centroids[cluster][f] = rows[item][f]; });
     if (Lanes::leads()) terms[cluster].shift = shift;
   }
 };

@@ -23,11 +23,14 @@ struct Standing {
   double mass_before;  ///< and in the last one.
 };
 
-/// One feature of a cluster. Offsets are small, so float32 is enough for rows of any type.
+/// A value of each kind for every feature of a cluster. They are small, so float32 is enough for
+/// rows of any type.
 struct Offsets {
-  float mean;       ///< From the centroid that rows see, to the fading mean of its rows.
-  float pass_mean;  ///< From that, to the plain mean of this pass's rows.
-  float axis;       ///< Of length 1: where its rows spread most, by Oja's rule.
+  static constexpr int kinds = 3;
+
+  float* mean;       ///< From the centroid that rows see, to the fading mean of its rows.
+  float* pass_mean;  ///< From that, to the plain mean of this pass's rows.
+  float* axis;       ///< Of length 1: where its rows spread most, by Oja's rule.
 };
 
 /// All that mini-batches keep.
@@ -37,38 +40,39 @@ struct BatchMemory {
   Recall* recalls;
   Standing* standings;
   MoveTerms* terms;  ///< Of this pass.
-  Offsets* all_offsets;
+  float* all_offsets;
   const double* data_mean;
   double scale;  ///< A power of two near the largest value.
   double inverse_scale;
   double mean_weight;
 
-  TILEMEANS_HOST_DEVICE Offsets* offsets(std::int64_t cluster) const {
-    return all_offsets + cluster * space.features;
+  TILEMEANS_HOST_DEVICE Offsets offsets(std::int64_t cluster) const {
+    float* const own = all_offsets + cluster * Offsets::kinds * space.features;
+    return {own, own + space.features, own + 2 * space.features};
   }
   /// Centroids can start far away from all rows, and nothing may overflow.
   TILEMEANS_HOST_DEVICE double scaled(double length) const {
     return lesser(greater(length * inverse_scale, -0x1p100), 0x1p100);
   }
-  TILEMEANS_HOST_DEVICE double mean_of(double centroid, Offsets offsets) const {
-    return centroid + offsets.mean * scale;
+  TILEMEANS_HOST_DEVICE double mean_of(double centroid, float offset) const {
+    return centroid + offset * scale;
   }
 
   /// Moves a centroid to target(feature, fading mean), and leaves the fading mean where it is.
   template <class Lanes, class Target>
   TILEMEANS_HOST_DEVICE void show(std::int64_t cluster, Target target) const {
     double* const centroid = centroids[cluster];
-    Offsets* const own = offsets(cluster);
+    const Offsets own = offsets(cluster);
     space.move<Lanes>(
         centroid,
         [&](auto take) {
-          Lanes::each(space.features, [&](std::int64_t f) {
-            const double mean = mean_of(centroid[f], own[f]);
+          Lanes::each(space.features, [&](auto f) {
+            const double mean = mean_of(centroid[f], own.mean[f]);
             take(f, target(f, mean), mean);
           });
         },
-        [&](std::int64_t f, double /*before*/, double after, double mean) {
-          own[f].mean = static_cast<float>(scaled(mean - after));
+        [&](auto f, double /*before*/, double after, double mean) {
+          own.mean[f] = static_cast<float>(scaled(mean - after));
         });
   }
 };
@@ -108,11 +112,11 @@ struct PullCentroids {
     const double noise = strength * variance / greater(own.weight, 1.0);
     if (noise == 0) return;
     const double* const centroid = memory.centroids[cluster];
-    const Offsets* const offsets = memory.offsets(cluster);
+    const Offsets offsets = memory.offsets(cluster);
     typename Lanes::Sum offset;
-    Lanes::each(memory.space.features, [&](std::int64_t f) {
-      offset.add(
-          f, square(memory.scaled(memory.mean_of(centroid[f], offsets[f]) - memory.data_mean[f])));
+    Lanes::each(memory.space.features, [&](auto f) {
+      offset.add(f, square(memory.scaled(memory.mean_of(centroid[f], offsets.mean[f]) -
+                                         memory.data_mean[f])));
     });
     const double pull = noise / (noise + offset.total());
     memory.show<Lanes>(cluster, [&](std::int64_t f, double mean) {
@@ -152,16 +156,16 @@ struct TakeBatch {
   TILEMEANS_HOST_DEVICE void move(std::int64_t cluster, Recall& recall, Standing& standing) const {
     const Space& space = memory.space;
     double* const centroid = memory.centroids[cluster];
-    Offsets* const offsets = memory.offsets(cluster);
+    const Offsets offsets = memory.offsets(cluster);
     typename Lanes::Sum stride;
     typename Lanes::Sum aligned;
     typename Lanes::Sum explained;
     Lanes::each_mean(
         sums, cluster, space.type, Wanted::close_only,
-        [&](std::int64_t f, double /*rounded*/, double mean) {
-          const double step = memory.scaled(mean - memory.mean_of(centroid[f], offsets[f]));
+        [&](auto f, double /*rounded*/, double mean) {
+          const double step = memory.scaled(mean - memory.mean_of(centroid[f], offsets.mean[f]));
           stride.add(f, square(step));
-          aligned.add(f, step * offsets[f].axis);
+          aligned.add(f, step * offsets.axis[f]);
           explained.add(f, square(mean - memory.data_mean[f]) - square(mean - centroid[f]));
         });
     const double squared_stride = stride.total();
@@ -181,8 +185,8 @@ struct TakeBatch {
         sqrt(square(old) + 2 * old * turn * alignment + square(turn) * squared_stride);
     const double to_unit = standing.stretch > 0x1p-500 ? 1 / standing.stretch : 0;
 
-    const auto moved = [&](double before, Offsets own, double mean) {
-      const double fading = memory.mean_of(before, own);
+    const auto moved = [&](double before, float offset, double mean) {
+      const double fading = memory.mean_of(before, offset);
       return rate == 1 ? mean : fading + rate * (mean - fading);
     };
     typename Lanes::Sum shift;
@@ -190,19 +194,19 @@ struct TakeBatch {
         centroid,
         [&](auto take) {
           Lanes::each_mean(sums, cluster, space.type, Wanted::close_only,
-                           [&](std::int64_t f, double /*rounded*/, double mean) {
-                             take(f, moved(centroid[f], offsets[f], mean), mean);
+                           [&](auto f, double /*rounded*/, double mean) {
+                             take(f, moved(centroid[f], offsets.mean[f], mean), mean);
                            });
         },
-        [&](std::int64_t f, double before, double after, double mean) {
-          const Offsets own = offsets[f];
-          const double fading = memory.mean_of(before, own);
-          const double now = moved(before, own, mean);
-          const double lag = memory.scaled(fading - mean) + own.pass_mean;
-          offsets[f] = {
-              static_cast<float>(memory.scaled(now - after)),
-              static_cast<float>(memory.scaled(mean - now) + (1 - pass_rate) * lag),
-              static_cast<float>((old * own.axis + turn * memory.scaled(mean - fading)) * to_unit)};
+        [&](auto f, double before, double after, double mean) {
+          const double fading = memory.mean_of(before, offsets.mean[f]);
+          const double now = moved(before, offsets.mean[f], mean);
+          const double lag = memory.scaled(fading - mean) + offsets.pass_mean[f];
+          offsets.mean[f] = static_cast<float>(memory.scaled(now - after));
+          offsets.pass_mean[f] =
+              static_cast<float>(memory.scaled(mean - now) + (1 - pass_rate) * lag);
+          offsets.axis[f] = static_cast<float>(
+              (old * offsets.axis[f] + turn * memory.scaled(mean - fading)) * to_unit);
           shift.add(f, square(now - fading));
         });
     const MoveTerms terms{shift.total(), sums.mass(cluster) * explained.total(), 0};
@@ -242,7 +246,8 @@ struct KeyForRevival {
 struct JudgeRevivals {
   BatchMemory memory;
   const Ranked* ranking;
-  double unseen;  ///< The share of the pass that is still to come.
+  double unseen;      ///< The share of the pass that is still to come.
+  std::int64_t turn;  ///< Which sample of the other centroids is looked at.
   std::uint8_t* pays;
 
   std::int64_t items() const { return memory.centroids.count / 2; }
@@ -258,10 +263,13 @@ struct JudgeRevivals {
     };
     const double gain = held(donor.index) * donor.distance * memory.scale * memory.scale;
     // Its rows would go to another centroid, and any of a sample bounds what that costs.
-    const std::int64_t tried = lesser<std::int64_t>(centroids.count, 256);
+    // With many features, nearly all are about equally far.
+    const std::int64_t tried =
+        lesser(centroids.count,
+               greater<std::int64_t>(lesser<std::int64_t>(8192 / centroids.features, 256), 8));
     bool cheaper = false;
     for (std::int64_t i = 0; i < tried && starved.key < 0 && donor.key > 0 && !cheaper; ++i) {
-      const std::int64_t other = i * centroids.count / tried;
+      const std::int64_t other = (i * centroids.count / tried + turn) % centroids.count;
       if (other == starved.index) continue;
       cheaper = held(starved.index) * Lanes::distance(centroids[starved.index], centroids[other],
                                                       centroids.features) <
@@ -293,17 +301,20 @@ struct Revive {
     Lanes::meet();
     const double shift =
         Lanes::distance(memory.centroids[starved], memory.centroids[donor], memory.space.features);
-    const Offsets* const offsets = memory.offsets(donor);
-    Lanes::each(memory.space.features, [&](std::int64_t f) {
+    const Offsets offsets = memory.offsets(donor);
+    const Offsets half_of_donor = memory.offsets(starved);
+    Lanes::each(memory.space.features, [&](auto f) {
       memory.centroids[starved][f] = memory.centroids[donor][f];
-      memory.offsets(starved)[f] = offsets[f];
+      half_of_donor.mean[f] = offsets.mean[f];
+      half_of_donor.pass_mean[f] = offsets.pass_mean[f];
+      half_of_donor.axis[f] = offsets.axis[f];
     });
     const double reach = half_offset * sqrt(standing.stretch / recall.weight);
     for (int half = 0; half < 2; ++half) {
       const std::int64_t cluster = half == 0 ? starved : donor;
-      Offsets* const own = memory.offsets(cluster);
-      Lanes::each(memory.space.features, [&](std::int64_t f) {
-        own[f].mean += static_cast<float>((half == 0 ? reach : -reach) * own[f].axis);
+      const Offsets own = memory.offsets(cluster);
+      Lanes::each(memory.space.features, [&](auto f) {
+        own.mean[f] += static_cast<float>((half == 0 ? reach : -reach) * own.axis[f]);
       });
       memory.show<Lanes>(cluster, [](std::int64_t /*f*/, double mean) { return mean; });
       if (!Lanes::leads()) continue;
@@ -327,9 +338,9 @@ struct ClosePass {
   TILEMEANS_HOST_DEVICE void run(std::int64_t cluster) const {
     const Standing standing = memory.standings[cluster];
     Lanes::meet();
-    const Offsets* const offsets = memory.offsets(cluster);
+    const Offsets offsets = memory.offsets(cluster);
     memory.show<Lanes>(cluster, [&](std::int64_t f, double mean) {
-      return standing.mass > 0 ? mean + offsets[f].pass_mean * memory.scale : mean;
+      return standing.mass > 0 ? mean + offsets.pass_mean[f] * memory.scale : mean;
     });
     if (!Lanes::leads()) return;
     memory.standings[cluster] = {standing.stretch, 0, standing.mass};

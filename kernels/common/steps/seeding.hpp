@@ -44,7 +44,7 @@ struct SeatJury {
                                      : drawn[count - 1].key * static_cast<double>(size) /
                                            static_cast<double>(count);
     double largest = 1 / rate;
-    Lanes::each(count, [&](std::int64_t i) {
+    Lanes::each(count, [&](auto i) {
       if (drawn[i].index < 0) return;
       largest = greater(largest, mass_of(drawn[i], random));
     });
@@ -92,7 +92,7 @@ struct KeepFinalists {
 template <class Lanes>
 TILEMEANS_HOST_DEVICE std::int64_t count_clear(const std::uint8_t* is_clear, std::int64_t places) {
   typename Lanes::Sum clear;
-  Lanes::each(places, [&](std::int64_t place) { clear.add(place, is_clear[place]); });
+  Lanes::each(places, [&](auto place) { clear.add(place, is_clear[place]); });
   return static_cast<std::int64_t>(clear.total());
 }
 
@@ -143,7 +143,7 @@ struct AppendSeeds {
     if (is_clear[place] == 0 || before >= wanted) return;
     const double* const row = candidates[ranking[place].index];
     Lanes::each(candidates.features,
-                [&](std::int64_t f) { out[before * candidates.features + f] = row[f]; });
+                [&](auto f) { out[before * candidates.features + f] = row[f]; });
   }
 };
 
@@ -157,7 +157,7 @@ struct RepeatSeed {
 
   template <class Lanes>
   TILEMEANS_HOST_DEVICE void run(std::int64_t item) const {
-    Lanes::each(out.features, [&](std::int64_t f) { out[item][f] = seed[f]; });
+    Lanes::each(out.features, [&](auto f) { out[item][f] = seed[f]; });
   }
 };
 

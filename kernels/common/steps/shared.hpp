@@ -31,7 +31,7 @@ struct AddUp {
     typename Lanes::Sum firsts;
     typename Lanes::Sum seconds;
     typename Lanes::Sum thirds;
-    Lanes::each(lesser(run_length, count - item * run_length), [&](std::int64_t i) {
+    Lanes::each(lesser(run_length, count - item * run_length), [&](auto i) {
       const auto [first, second, third] = records[item * run_length + i];
       firsts.add(i, first);
       seconds.add(i, second);
@@ -68,7 +68,7 @@ struct SlideCentroids {
     const double* const start = starts + slide.from * space.features;
     double* const centroid = out + slide.to * space.features;
     if (slide.toward < 0) {
-      Lanes::each(space.features, [&](std::int64_t f) { centroid[f] = start[f]; });
+      Lanes::each(space.features, [&](auto f) { centroid[f] = start[f]; });
       return;
     }
     const double* const end = ends + slide.toward * space.features;
@@ -76,8 +76,7 @@ struct SlideCentroids {
       return start[f] + slide.share * (end[f] - start[f]);
     };
     // Where the line passes through the sphere's centre, the centroid stays at the line's start.
-    if (centroid != end)
-      Lanes::each(space.features, [&](std::int64_t f) { centroid[f] = start[f]; });
+    if (centroid != end) Lanes::each(space.features, [&](auto f) { centroid[f] = start[f]; });
     space.move_to<Lanes>(centroid, target);
   }
 };

@@ -11,7 +11,8 @@
 // On a GPU the 16 threads of half a warp take a wide item together, and on the host one thread
 // does. `Lanes` hides which, and gives the same bits on both:
 //
-//   each(count, visit)        calls visit(i) for this thread's share of the indices below count.
+//   each(count, visit)        calls visit(i) for this thread's share of the indices below count. An
+//                             index is of a type that converts to an integer, so take it as `auto`.
 //   each_mean(sums, cluster, type, wanted, visit)
 //                             likewise visit(feature, mean rounded to type, mean in float64).
 //   Sum                       add(i, term) within `each`, then total(), in the canonical order.

@@ -14,6 +14,8 @@ namespace {
 /// The coarse level only divides the work, so it need not settle.
 constexpr int most_coarse_iterations = 10;
 constexpr int most_evening_iterations = 8;
+/// A part has few rows, and the usual jury would be all of them.
+constexpr std::int64_t smallest_jury = 256;
 
 }  // namespace
 
@@ -32,7 +34,12 @@ void Hierarchy::run_round(RunState& run) {
 }
 
 void Hierarchy::find_coarse(RunState& run) {
-  fit_.selector.select_for_seeding(fit_.schedule.parts, random_.child(-1));
+  if (fit_.spread.has_far_rows) {
+    fit_.selector.select_training_rows(
+        {.k = fit_.schedule.parts, .candidates = fit_.schedule.candidates});
+  } else {
+    fit_.selector.select_for_seeding(fit_.schedule.parts, random_.child(-1));
+  }
   cluster(fit_.state.coarse, std::min(fit_.options.max_iter, most_coarse_iterations), 0,
           random_.child(0));
   run.converged = true;
@@ -53,7 +60,7 @@ void Hierarchy::split(std::int64_t part, RunState& run) {
     const bool can_be_even = !fit_.spread.has_far_rows && fit_.spread.heavy_weight == HUGE_VAL;
     const int evening = can_be_even ? std::min(max_iter / 2, most_evening_iterations) : 0;
     const RunState inner = cluster(own, max_iter, evening, random_.child(part + 1));
-    if (inner.iterations > 0) anchor_far_centroids(fit_, own);
+    if (inner.iterations > 0 && !fit_.spread.has_far_rows) anchor_far_centroids(fit_, own);
     run.seeds += inner.iterations > 0 ? drop_empty(own) : count;
     run.iterations = std::max(run.iterations, inner.iterations);
     run.converged = run.converged && inner.converged;
@@ -78,19 +85,19 @@ std::int64_t Hierarchy::drop_empty(MovingCentroids centroids) const {
   return kept;
 }
 
-// Each part takes its weight's share of the centroids that are left, so rounding never adds up.
+// Each part takes its claim's share of the centroids that are left, so rounding never adds up.
 std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
                                  std::int64_t left) const {
-  const double own = partition.weight_of(part);
+  const double own = partition.claim_of(part);
   if (own == 0) return 0;
-  double all = 0;  // In units of this part's weight, which cannot overflow to NaN.
+  double all = 0;  // In units of this part's claim, which cannot overflow to NaN.
   double from_here = 0;
   std::int64_t later_parts = 0;
   for (std::int64_t other = 0; other < fit_.schedule.parts; ++other) {
-    const double weight = partition.weight_of(other);
-    all += weight / own;
-    if (other >= part) from_here += weight / own;
-    if (other > part && weight > 0) ++later_parts;
+    const double claim = partition.claim_of(other);
+    all += claim / own;
+    if (other >= part) from_here += claim / own;
+    if (other > part && claim > 0) ++later_parts;
   }
   // What earlier parts could not use is not all heaped on the last ones.
   const double share = std::min(static_cast<double>(left) / from_here,
@@ -103,7 +110,8 @@ std::int64_t Hierarchy::share_of(const Partition& partition, std::int64_t part,
 RunState Hierarchy::cluster(MovingCentroids centroids, int max_iter, int evening_iterations,
                             RandomStream random) {
   RunState run;
-  const Seeder seeder(fit_, centroids, {fit_.options.init}, random);
+  const Seeder seeder(fit_, centroids, {.init = fit_.options.init, .smallest_jury = smallest_jury},
+                      random);
   while (run.seeds < centroids.count) seeder.run_round(run);
 
   fit_.arrays.clear(centroids.weights, centroids.count);

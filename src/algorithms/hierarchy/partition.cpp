@@ -1,7 +1,9 @@
 #include "src/algorithms/hierarchy/partition.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <memory>
 #include <numeric>
 
 namespace tilemeans::detail {
@@ -78,10 +80,12 @@ void Partition::measure(Centroids coarse) {
   const LimbFormat format = fit_.whole.sums.weight;
   const std::span counts(tables_.part_rows, parts);
   const std::span weight_limbs(tables_.part_weight_limbs, parts * format.limbs);
-  const NearestSink count = [&](std::int64_t first, auto labels, auto /*distances*/) {
+  const bool by_scatter = fit_.spread.has_far_rows;
+  const NearestSink count = [&](std::int64_t first, auto labels, auto distances) {
     for_each_weight(rows_, first, std::ssize(labels), [&](std::int64_t row, double weight) {
       if (weight == 0) return;
       const std::int64_t part = labels[row - first];
+      if (by_scatter) tables_.part_scatters[part].add_product(distances[row - first], weight);
       ++counts[part];
       // However heavy a row is, it has no use for more than one centroid.
       split_value(std::min(weight, fit_.spread.heavy_weight), format,
@@ -91,7 +95,8 @@ void Partition::measure(Centroids coarse) {
   fit_.ladder.step([&](Passes& passes) {
     std::ranges::fill(counts, 0);
     std::ranges::fill(weight_limbs, 0);
-    passes.label(coarse, {.sink = count});
+    std::uninitialized_value_construct_n(tables_.part_scatters, parts);
+    passes.label(coarse, {.sink = count, .sink_takes_distances = by_scatter});
   });
   tables_.part_starts[0] = 0;
   std::partial_sum(counts.begin(), counts.end(), tables_.part_starts + 1);
@@ -99,9 +104,37 @@ void Partition::measure(Centroids coarse) {
   fit_.call.team.reduce(counts, Reduction::sum);
   fit_.call.team.reduce(weight_limbs, Reduction::sum);
   for (std::int64_t part = 0; part < parts; ++part) {
-    tables_.part_weights[part] = std::min(rounded({&weight_limbs[part * format.limbs], 1, format}),
-                                          std::numeric_limits<double>::max());
+    tables_.part_claims[part] = std::min(rounded({&weight_limbs[part * format.limbs], 1, format}),
+                                         std::numeric_limits<double>::max());
   }
+  if (by_scatter) claim_by_scatter();
+}
+
+// A part of a few far rows gains far more from a centroid than its weight says.
+void Partition::claim_by_scatter() {
+  const std::span claims(tables_.part_claims, fit_.schedule.parts);
+  const auto eighth_root = [](double x) { return std::sqrt(std::sqrt(std::sqrt(x))); };
+  for (std::int64_t part = 0; part < std::ssize(claims); ++part) {
+    ExactSum& sum = tables_.part_scatters[part];
+    sum.merge(fit_.call.team);
+    const double scatter = std::min(sum.value(), DBL_MAX);
+    claims[part] = std::sqrt(scatter) * eighth_root(scatter) * eighth_root(claims[part]);
+  }
+  // Each needs one centroid and has no use for more than it has rows. Finds the rate, by its bits,
+  // at which they take k in all.
+  const auto share = [&](std::int64_t part, double rate) {
+    return std::min(std::max(claims[part] * rate, 1.0), static_cast<double>(rows_of(part)));
+  };
+  std::uint64_t bits = 0;
+  for (std::uint64_t bit = std::uint64_t{1} << 62; bit != 0; bit >>= 1) {
+    if ((bits | bit) > bits_of(DBL_MAX)) continue;
+    double all = 0;
+    for (std::int64_t part = 0; part < std::ssize(claims); ++part)
+      all += share(part, double_from_bits(bits | bit));
+    if (all <= static_cast<double>(fit_.schedule.k)) bits |= bit;
+  }
+  for (std::int64_t part = 0; part < std::ssize(claims); ++part)
+    claims[part] = share(part, double_from_bits(bits));
 }
 
 void Partition::sort(Centroids coarse) {

@@ -20,7 +20,8 @@ class Partition {
   static std::int64_t bytes(const Rows& rows, const FitSchedule& schedule, bool picks_cheaply);
 
   std::int64_t rows_of(std::int64_t part) const { return tables_.part_rows[part]; }
-  double weight_of(std::int64_t part) const { return tables_.part_weights[part]; }
+  /// On the centroids, relative to the other parts'.
+  double claim_of(std::int64_t part) const { return tables_.part_claims[part]; }
 
   void select(std::int64_t part, const PassNeeds& needs);
 
@@ -31,6 +32,7 @@ class Partition {
   };
 
   void measure(Centroids coarse);
+  void claim_by_scatter();
   void sort(Centroids coarse);
   void store_values(std::int64_t first, std::span<const std::int32_t> labels);
 

@@ -1,5 +1,8 @@
 #include "src/algorithms/lloyd/empty_clusters.hpp"
 
+#include <algorithm>
+
+#include "src/algorithms/labelling.hpp"
 #include "src/backend/smallest_keys.hpp"
 #include "src/base/nvtx_range.hpp"
 
@@ -9,15 +12,22 @@ namespace {
 /// A sample with this many rows to a cluster seldom misses one of a tenth of the usual size.
 constexpr std::int64_t witnesses_per_cluster = 64;
 
-/// Spares a pass over all training rows, for fits that have no bounds to make that cheap.
+/// Counting rows is quicker than summing them, and tells as much if they have no weights.
+bool selected_fill_all(const FitContext& fit, Centroids centroids) {
+  if (fit.call.team.any(fit.call.rows.weighted()))
+    return assign_and_find_empty(fit, {fit, centroids.count}, centroids, 0).empty_clusters == 0;
+  const std::span sizes(fit.tables.sizes, centroids.count);
+  Labelling{.sizes = sizes}.run(fit.call, fit.ladder, centroids);
+  return std::ranges::count(sizes, 0) == 0;
+}
+
 bool sample_fills_all(const FitContext& fit, Centroids centroids) {
   const Rows& rows = fit.selector.training_rows();
   const std::int64_t count = witnesses_per_cluster * centroids.count;
-  if ((fit.schedule.batches == 1 && fit.schedule.parts == 0) || 4 * count > rows.total())
-    return false;
+  if (4 * count > rows.total()) return false;
   fit.selector.select(evenly_sampled(rows, count, RandomStream(0)),
                       {.k = centroids.count, .batch_rows = count});
-  return assign_and_find_empty(fit, {fit, centroids.count}, centroids, 0).empty_clusters == 0;
+  return selected_fill_all(fit, centroids);
 }
 
 /// A centroid on a row keeps it, so each round fills at least one cluster for good.
@@ -71,8 +81,13 @@ std::int64_t fill_empty_clusters(const FitContext& fit, MovingCentroids centroid
   const NvtxRange range("tilemeans filling");
   const Call::HeldProgress progress(fit.call, Phase::labelling, 0,
                                     static_cast<double>(fit.call.rows.count()));
-  if (sample_fills_all(fit, centroids.view())) return 0;
-  fit.selector.select_for_training();
+  if (fit.schedule.ends_with_lloyd()) {
+    fit.selector.select_for_training();  // Its bounds make another pass cheap.
+  } else {
+    if (sample_fills_all(fit, centroids.view())) return 0;
+    fit.selector.select_training_rows({.k = centroids.count, .settles_at_once = true});
+    if (selected_fill_all(fit, centroids.view())) return 0;
+  }
   const std::int64_t empty = fill_from_selected(fit, centroids, state);
   if (empty == 0 || !fit.schedule.sampled) return empty;
   fit.selector.select_all();

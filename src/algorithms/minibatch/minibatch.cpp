@@ -19,7 +19,7 @@ constexpr double stream_displacement = 0.5;
 double share_kept(std::int64_t rows, const FitSchedule& schedule, int pass) {
   const double cluster_rows = static_cast<double>(rows) / static_cast<double>(schedule.k);
   const double fading = std::max(0.5, 0.6 * std::sqrt(cluster_rows) / (1 + square(pass) / 8));
-  return std::max(0.5, 1 - fading / static_cast<double>(schedule.batches));
+  return std::max(0.5, 1 - fading / static_cast<double>(schedule.batches_in(pass)));
 }
 
 /// Runs of rows are read faster than single ones, but a batch needs many runs to be a fair sample.
@@ -48,22 +48,32 @@ MiniBatch::MiniBatch(const FitContext& fit, FitState& state, RandomStream random
   fit.arrays.clear(scratch_.scalars);
   if (state.has_batch_memory) return;
   const bool is_seeded = !fit.options.initial_centroids && !fit.schedule.streams;
-  fit.arrays.clear(memory_.all_offsets, fit.schedule.k * fit.space.features);
+  fit.arrays.clear(memory_.all_offsets, Offsets::kinds * fit.schedule.k * fit.space.features);
   fit.arrays.run(StartMemory{memory_, is_seeded ? seed_weight : 0});
   state.has_batch_memory = true;
   run_.batches = 0;
 }
 
+std::int64_t MiniBatch::warm_up() const {
+  return run_.iterations == 0 ? fit_.schedule.warm_up_batches : 0;
+}
+
+bool MiniBatch::has_next_batch() const {
+  return run_.batches < warm_up() + fit_.schedule.batches_in(run_.iterations);
+}
+
 void MiniBatch::take_next_batch() {
   const NvtxRange range("tilemeans mini-batch");
-  const std::int64_t batches = fit_.schedule.batches;
-  const double worth = 1 / static_cast<double>(batches);
-  const double seen = static_cast<double>(run_.batches) * worth;
-  if (!select_next_batch()) {
+  const bool warms_up = run_.batches < warm_up();
+  const std::int64_t batch = run_.batches - (warms_up ? 0 : warm_up());
+  const std::int64_t batches = fit_.schedule.batches_in(run_.iterations);
+  if (!select_batch(batch, random_.child(warms_up ? -1 : run_.iterations))) {
     ++run_.batches;
     return;
   }
-  totals_.assign(memory_.centroids.view(), run_.iterations + seen, worth);
+  const double worth = 1 / static_cast<double>(warm_up() + batches);
+  totals_.assign(memory_.centroids.view(),
+                 run_.iterations + static_cast<double>(run_.batches) * worth, worth);
 
   fit_.ladder.begin_change();
   const std::int64_t rows = fit_.selector.training_rows().total();
@@ -71,8 +81,13 @@ void MiniBatch::take_next_batch() {
       TakeBatch{memory_, totals_.sums(), share_kept(rows, fit_.schedule, run_.iterations), 0});
   add_up_recalls();
   // A split that comes late in a pass would not have paid by its end.
-  if (run_.iterations == 0 || 4 * run_.batches < batches) revive_starved(1 - seen - worth);
-  if (run_.batches + 1 < batches && !fit_.space.spherical)
+  if (run_.iterations == 0 || 4 * batch < batches)
+    revive_starved(1 - static_cast<double>(batch + 1) / static_cast<double>(batches));
+  if (run_.batches + 1 == warm_up()) {
+    fit_.arrays.run(ClosePass{memory_});
+    fit_.arrays.clear(memory_.terms, memory_.centroids.count);
+  }
+  if (batch + 1 < batches && !fit_.space.spherical)
     fit_.arrays.run(PullCentroids{memory_, scratch_.total_recall});
   fit_.ladder.end_change();
   ++run_.batches;
@@ -108,15 +123,15 @@ Iteration MiniBatch::take_stream_batch() {
   return pass;
 }
 
-bool MiniBatch::select_next_batch() {
+bool MiniBatch::select_batch(std::int64_t index, RandomStream random) {
   const FitSchedule& schedule = fit_.schedule;
   const Rows& rows = fit_.selector.training_rows();
   const std::int64_t run = run_length(rows.total(), schedule);
-  const Pick batch =
-      dealt_batch(rows, schedule.batches, run_.batches, run, random_.child(run_.iterations));
+  const Pick batch = dealt_batch(rows, schedule.batches_in(run_.iterations), index, run, random);
   if (batch.total == 0) return false;
   fit_.selector.select(
-      batch, {.k = schedule.k, .batch_rows = run * ceil_div(rows.total(), schedule.batches * run)});
+      batch,
+      {.k = schedule.k, .batch_rows = run * ceil_div(rows.total(), schedule.later_batches * run)});
   rows_counted_ += batch.total;
   return true;
 }
@@ -130,7 +145,7 @@ void MiniBatch::revive_starved(double unseen) const {
   Arrays& arrays = fit_.arrays;
   arrays.run(KeyForRevival{memory_, scratch_.total_recall, scratch_.ranking});
   arrays.sort(std::span(scratch_.ranking, memory_.centroids.count));
-  arrays.run(JudgeRevivals{memory_, scratch_.ranking, unseen, scratch_.verdicts});
+  arrays.run(JudgeRevivals{memory_, scratch_.ranking, unseen, run_.batches, scratch_.verdicts});
   arrays.run(Revive{memory_, scratch_.ranking, scratch_.verdicts});
 }
 

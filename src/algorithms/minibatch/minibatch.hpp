@@ -13,6 +13,8 @@ class MiniBatch {
   /// Starts a memory of batches, unless the state has one.
   MiniBatch(const FitContext& fit, FitState& state, RandomStream random);
 
+  /// In this pass.
+  bool has_next_batch() const;
   void take_next_batch();
 
   // The caller of these two must count the iteration in the state before anything can throw.
@@ -28,8 +30,10 @@ class MiniBatch {
     double explained;  ///< The data's scatter less the inertia.
   };
 
+  /// The batches that come before this pass's own.
+  std::int64_t warm_up() const;
   /// False if it has no rows.
-  bool select_next_batch();
+  bool select_batch(std::int64_t index, RandomStream random);
   void add_up_recalls() const;
   void revive_starved(double unseen) const;
   PassReport report_pass();

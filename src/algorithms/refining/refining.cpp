@@ -14,10 +14,10 @@ using Fate = HostTables::Fate;
 constexpr double least_gain = 1e-4;
 /// After this many failures the obvious moves have been tried, and chance gets a say.
 constexpr int careful_trials = 8;
+/// A small fit that was not asked to refine gives up after this many.
+constexpr int most_unasked_failures = 24;
 /// A single seed is looked for with more care than seeding takes.
 constexpr std::int64_t careful_candidates = 32;
-/// Up to this many centroids are compared pair by pair, and more through the screens.
-constexpr std::int64_t neighbour_run = 512;
 
 /// Centroids as rows of the type that they are exact in.
 class CentroidRows final : public RowSource {
@@ -58,8 +58,9 @@ void Refiner::end_trial(RefineState& refine, double gain) {
 // With few rows trials cost little, and optima differ by single rows that only chance finds.
 bool Refiner::is_last_trial(const RefineState& refine) const {
   const std::int64_t rows = fit_.schedule.training_rows;
+  const std::int64_t most = fit_.options.refine ? 2000 : most_unasked_failures;
   return refine.failures >=
-         std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, 2000);
+         std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, most);
 }
 
 bool Refiner::is_hopeless(const RunState& run, double inertia, double gain, double best) {

@@ -18,7 +18,6 @@ namespace {
 
 /// A draw of this many rows tells the rows' total mass well enough to size a jury.
 constexpr std::int64_t telling_draw = 64;
-constexpr std::int64_t smallest_jury = 4096;
 constexpr std::int64_t jurors_per_seed = 64;
 /// The distances that all juries compute, in passes over the rows with k centroids.
 constexpr double jury_passes = 1.75;
@@ -59,7 +58,8 @@ RoundSize round_size(SeedingMethod method, std::int64_t k, std::int64_t rows, st
                            static_cast<double>(seeds) / static_cast<double>(k);
   const auto jurors = [&](double share, std::int64_t candidates_per_seed) {
     const auto affordable = static_cast<std::int64_t>(share * distances) / candidates_per_seed;
-    return std::min(rows, std::max(smallest_jury, std::min(affordable, jurors_per_seed * seeds)));
+    return std::min(rows,
+                    std::max(method.smallest_jury, std::min(affordable, jurors_per_seed * seeds)));
   };
   const RoundSize once{wanted, wanted * trials, jurors(1, trials)};
   const RoundSize twice{wanted, wanted * trials, jurors(1 - final_share, trials),

@@ -17,6 +17,7 @@ struct SeedingMethod {
   /// The candidates for a whole round, as far as the job has room, which all rows then weigh. With
   /// 0 there are a few for each seed.
   std::int64_t candidates = 0;
+  std::int64_t smallest_jury = 4096;
 };
 
 /// Chooses seeds among the selected rows. They depend on those, the method and `random` alone.

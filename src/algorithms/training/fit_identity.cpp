@@ -7,6 +7,7 @@
 
 #include <tilemeans/devices.hpp>
 
+#include "src/algorithms/fit_schedule.hpp"
 #include "src/data/statistics.hpp"
 
 namespace tilemeans::detail {
@@ -25,6 +26,11 @@ std::string init_name(Call& call, const Options& options) {
                                          : "k-means++";
 }
 
+std::string starts_name(const Call& call, const Options& options) {
+  const FitSchedule schedule(options, call.rows.total(), call.rows.features());
+  return schedule.searches ? "auto" : std::to_string(schedule.restarts);
+}
+
 FitIdentity identify_options(Call& call, const Options& options) {
   std::array<char, 32> tol{};
   std::to_chars(tol.data(), tol.data() + tol.size() - 1, options.tol);
@@ -33,7 +39,7 @@ FitIdentity identify_options(Call& call, const Options& options) {
           {"dtype", std::string(to_string(call.rows.type()))},
           {"k", std::to_string(options.k)},
           {"init", init_name(call, options)},
-          {"n_init", std::to_string(options.initial_centroids ? 1 : options.n_init)},
+          {"n_init", starts_name(call, options)},
           {"tol", tol.data()},
           {"seed", std::to_string(options.seed)},
           {"standardize", text_of(options.standardize)},

@@ -84,7 +84,7 @@ void Training::run_stream_batch() {
 }
 
 bool Training::is_last() const {
-  if (!fit_.schedule.refines) return state_.restart + 1 == fit_.schedule.restarts;
+  if (!refines()) return state_.restart + 1 == starts();
   return is_trial() && (state_.best_inertia == 0 || refiner_.is_last_trial(state_.refine));
 }
 
@@ -112,9 +112,12 @@ void Training::seed() {
   } else {
     fit_.selector.select_for_seeding(k, random().child(seeding_sample_stream));
   }
-  const Seeder seeder(
-      fit_, fit_.state.running,
-      is_trial() ? refiner_.seeding(state_.refine) : SeedingMethod{fit_.options.init}, random());
+  const bool any_rows_serve =
+      fit_.schedule.warm_up_batches > 0 && !fit_.spread.has_far_rows && run.seeds == 0;
+  const Seeder seeder(fit_, fit_.state.running,
+                      is_trial() ? refiner_.seeding(state_.refine)
+                                 : SeedingMethod{any_rows_serve ? Init::random : fit_.options.init},
+                      random());
   until_seeded([&] { seeder.run_round(run); });
   call_.report().seconds.init += call_.seconds() - began;
 }
@@ -145,12 +148,11 @@ void Training::iterate_lloyd() {
 void Training::iterate_batches() {
   if (!has_more_iterations()) return;
   MiniBatch batches(fit_, state_, random().child(batches_stream));
-  const RunState& run = state_.run;
   while (has_more_iterations()) {
     const double began = call_.seconds();
-    while (run.batches < fit_.schedule.batches) {
+    while (batches.has_next_batch()) {
       batches.take_next_batch();
-      if (run.batches < fit_.schedule.batches) checkpointer_.step_done(state_, false);
+      if (batches.has_next_batch()) checkpointer_.step_done(state_, false);
     }
     end_iteration(batches.end_pass(), began);
   }
@@ -201,7 +203,7 @@ void Training::move_on(const Judgement& judgement) {
   if (is_trial()) {
     Refiner::end_trial(state_.refine,
                        judgement.wins ? 1 - judgement.inertia / state_.best_inertia : 0);
-  } else if (fit_.schedule.refines) {
+  } else if (refines()) {
     state_.refine.moves = refiner_.first_moves();
   }
   if (!state_.run.converged && !state_.run.abandoned) state_.cut_short_at = fit_.options.max_iter;

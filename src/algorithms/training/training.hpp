@@ -26,7 +26,11 @@ class Training {
     double overall = 0;
   };
 
-  bool is_trial() const { return state_.restart >= fit_.schedule.restarts; }
+  int starts() const { return state_.has_one_start ? 1 : fit_.schedule.restarts; }
+  bool refines() const {
+    return state_.has_one_start ? fit_.options.refine : fit_.schedule.refines;
+  }
+  bool is_trial() const { return state_.restart >= starts(); }
   bool is_last() const;
   RandomStream random() const { return RandomStream(fit_.options.seed).child(state_.restart); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "src/backend/cpu/assigner.hpp"
@@ -38,10 +39,7 @@ class CpuPasses final : public Passes {
   void sum_clusters(Centroids centroids, const ClusterSums& sums, PassCounts* counts) override {
     const bool remembers = assigner_->begin(centroids, Assigner::Pass::assigning);
     const bool incremental = remembers && sums_match_history_;
-    if (!incremental) {
-      std::fill_n(sums.limbs, sums.count * sums.layout.record_limbs(), 0);
-      std::fill_n(sums.touched, sums.count, 1);
-    }
+    if (!incremental) clear(sums);
     std::vector<SumWriter> writers;
     writers.reserve(workers_.size());
     for (const WorkerBuffers& worker : workers_) {
@@ -135,6 +133,21 @@ class CpuPasses final : public Passes {
  private:
   std::int64_t blocks() const { return ceil_div(rows().count(), plan_.block_rows); }
 
+  /// A mini-batch leaves many clusters empty, and their records are still zero.
+  void clear(const ClusterSums& sums) {
+    const std::pair place(sums.limbs, sums.count);
+    const bool are_own = std::exchange(last_sums_, place) == place;
+    const std::int64_t limbs = sums.layout.record_limbs();
+    const std::int64_t each = ceil_div<std::int64_t>(1 << 16, limbs);
+    const auto task = [&](std::int64_t index, int /*worker*/) {
+      for (std::int64_t c = index * each; c < std::min((index + 1) * each, sums.count); ++c) {
+        if (!are_own || !sums.is_empty(c)) std::fill_n(sums.record(c), limbs, 0);
+      }
+    };
+    context_.pool.run(ceil_div(sums.count, each), context_.pool.threads(), std::cref(task));
+    std::fill_n(sums.touched, sums.count, 1);
+  }
+
   RowBlock read_block(std::int64_t index, int worker) const {
     const std::int64_t first = index * plan_.block_rows;
     const std::int64_t count = std::min(plan_.block_rows, rows().count() - first);
@@ -195,6 +208,7 @@ class CpuPasses final : public Passes {
   std::unique_ptr<Assigner> assigner_;
   std::mutex counting_;
   PassCounts counts_;
+  std::pair<Limb*, std::int64_t> last_sums_{};
   bool rows_are_cached_ = false;
   bool sums_match_history_ = false;
 };

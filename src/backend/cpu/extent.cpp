@@ -63,23 +63,20 @@ void guess_extent(Centroids centroids, const ExtentBuffers& buffers) {
   }
 }
 
-Grid make_grid(const ExtentBuffers& buffers, std::int64_t features, int bits) {
+Grid make_grid(const ExtentBuffers& buffers, std::int64_t features) {
   // A squared distance on the grid is below (2 half)^2 features, which must not exceed 2^31.
-  const int half =
-      bits == 8 ? 128
-                : static_cast<int>(
-                      std::sqrt(0x1p29 / static_cast<double>(std::max<std::int64_t>(features, 2))));
+  const auto half = static_cast<int>(
+      std::sqrt(0x1p29 / static_cast<double>(std::max<std::int64_t>(features, 2))));
   double widest = 0;
   for (std::int64_t f = 0; f < features; ++f)
     widest = std::max(widest, buffers.high[f] - buffers.low[f]);
-  // The cap keeps the underflow in `canonical_error` below a thousandth of a step.
-  const double scale = widest > 0 ? std::min((2 * half - 1) / widest, 0x1p494) : 1;
-  // Each column's least value lands on the grid, so bytes and bits are rounded without any loss.
+  const double scale = widest > 0 ? std::min((2 * half - 1) / widest, most_grid_scale) : 1;
+  // Each column's least value lands on the grid, so bits are rounded without any loss.
   for (std::int64_t f = 0; f < features; ++f) {
     const double steps = (buffers.high[f] - buffers.low[f]) * scale;
     buffers.offsets[f] = buffers.low[f] + std::floor(steps / 2 + 0.75) / scale;
   }
-  return {buffers.offsets, scale, half, bits, features, screen_words(features, bits)};
+  return {buffers.offsets, scale, half, false, features, grid_words(features)};
 }
 
 }  // namespace tilemeans::detail

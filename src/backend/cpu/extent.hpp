@@ -6,7 +6,7 @@
 #include "kernels/common/clusters.hpp"
 #include "kernels/cpu/screen_kernels.hpp"
 #include "src/backend/cpu/assigner.hpp"
-#include "src/backend/cpu/plan/cpu_workspace.hpp"
+#include "src/backend/cpu/plan/screen_workspace.hpp"
 #include "src/base/arena.hpp"
 
 namespace tilemeans::detail {
@@ -22,7 +22,10 @@ ExtentBuffers find_extent(const CpuContext& context, const ExtentBuffers& buffer
 /// Sets them to a box that rows labelled by these centroids are likely to lie in.
 void guess_extent(Centroids centroids, const ExtentBuffers& buffers);
 
+/// This keeps the underflow in `canonical_error` below a thousandth of a step.
+inline constexpr double most_grid_scale = 0x1p494;
+
 /// The finest grid over that box on which no score overflows. Writes `buffers.offsets`.
-Grid make_grid(const ExtentBuffers& buffers, std::int64_t features, int bits);
+Grid make_grid(const ExtentBuffers& buffers, std::int64_t features);
 
 }  // namespace tilemeans::detail

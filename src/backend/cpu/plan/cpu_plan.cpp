@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 #include <vector>
 
-#include "src/backend/cpu/plan/cpu_workspace.hpp"
+#include "src/backend/cpu/plan/screen_workspace.hpp"
 #include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
@@ -12,10 +13,29 @@ namespace {
 
 constexpr std::int64_t mebibyte = 1 << 20;
 
+FirstLevel first_level_of(const Tuning& tuning) {
+  return tuning.method == "prefix"   ? FirstLevel::prefix
+         : tuning.method == "int8"   ? FirstLevel::bytes
+         : tuning.method == "int16"  ? FirstLevel::grid
+         : tuning.method == "folded" ? FirstLevel::folded_grid
+                                     : FirstLevel::by_trial;
+}
+
+void allow_for_trial(const Job& job, CpuPlan& plan) {
+  if (plan.method != CpuMethod::screen || job.serves) return;
+  const std::int64_t centroids = std::max(job.k, job.candidates);
+  const bool is_forced =
+      plan.first_level == FirstLevel::prefix || plan.first_level == FirstLevel::bytes;
+  plan.has_trial = is_forced || (job.rows >= 1024 && centroids >= strip_centroids);
+  plan.has_bytes = plan.has_trial && job.features <= most_byte_features &&
+                   (is_forced || (plan.first_level == FirstLevel::by_trial && job.features >= 16 &&
+                                  job.k > panel_centroids));
+}
+
 CpuMethod choose_method(const Job& job, const Tuning& tuning) {
   const bool few_features = job.features <= most_leaf_features;
   if (job.task == Task::transform || tuning.method == "exact") return CpuMethod::exact;
-  if (tuning.method == "screen" || tuning.method == "int8" || tuning.method == "int16")
+  if (tuning.method == "screen" || first_level_of(tuning) != FirstLevel::by_trial)
     return CpuMethod::screen;
   if (tuning.method == "boxes" && few_features) return CpuMethod::boxes;
   // Rounding or sorting a row costs about as much as four distances, and a fit does it only once.
@@ -60,14 +80,17 @@ void set_tiles(const Job& job, CpuPlan& plan, std::int64_t block_rows, int worke
 std::int64_t best_group_size(const Job& job) {
   const std::int64_t per_row =
       row_bytes(job) / 4 + 80 * mebibyte / std::max<std::int64_t>(job.rows, 1);
-  const std::int64_t groups = std::clamp<std::int64_t>(per_row / 2, 1, 256);
+  const std::int64_t groups =
+      std::clamp<std::int64_t>(per_row / 2, 1, job.settles_at_once ? 16 : 256);
   return round_up<std::int64_t>(ceil_div(job.k, groups), 64);
 }
 
 CpuPlan roomiest_plan(const Job& job, const Tuning& tuning) {
   CpuPlan plan;
   plan.method = choose_method(job, tuning);
-  plan.screen_bits = tuning.method == "int8" ? 8 : tuning.method == "int16" ? 16 : 0;
+  plan.first_level = first_level_of(tuning);
+  plan.byte_kernel = tuning.byte_kernel;
+  allow_for_trial(job, plan);
   plan.bound_scale = tuning.bound_scale;
   set_tiles(job, plan, tuning.row_tile > 0 ? tuning.row_tile : best_block_rows(job, plan.method),
             job.threads);
@@ -79,7 +102,8 @@ CpuPlan roomiest_plan(const Job& job, const Tuning& tuning) {
     const bool narrow_view =
         job.place == RowPlace::host_view && job.stored_type != compute_type(job.stored_type);
     plan.caches_rows = job.scratch_bytes_per_row > 0 && !narrow_view;
-    plan.keeps_prepared = plan.method != CpuMethod::exact;
+    plan.keeps_prepared = plan.method == CpuMethod::boxes ||
+                          (plan.method == CpuMethod::screen && !job.settles_at_once);
     if (plan.method != CpuMethod::exact && !tuning.no_pruning) plan.history = History::in_memory;
   }
   return plan;
@@ -111,6 +135,8 @@ std::vector<CpuPlan> ladder(const Job& job, bool may_spill, const Tuning& tuning
 
   plan.caches_rows = false;
   add(Rung::lean);
+  // With few centroids, bytes save less than a copy and bounds do.
+  if (job.k <= 256 && std::exchange(plan.has_bytes, false)) add(Rung::lean);
   plan.keeps_prepared = false;
   // Labels kept by the boxes are in spatial order, so they go with it.
   if (plan.method == CpuMethod::boxes) plan.history = History::none;
@@ -130,7 +156,9 @@ std::vector<CpuPlan> ladder(const Job& job, bool may_spill, const Tuning& tuning
     plan.history = History::none;
     add(Rung::lean);
   }
+  if (std::exchange(plan.has_bytes, false)) add(Rung::lean);
   add_smaller_tiles(row_multiple(plan.method), 1);
+  plan.has_trial = false;
   set_tiles(job, plan, 1, 1);
   add(Rung::tiled);
   return plans;

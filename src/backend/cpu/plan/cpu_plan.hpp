@@ -15,6 +15,15 @@ enum class CpuMethod {
   boxes,   ///< Bounding boxes over rows in spatial order, for few features.
 };
 
+/// The first level of the screen.
+enum class FirstLevel {
+  by_trial,
+  prefix,  ///< Bytes for the leading principal axes, and for the length of the rest.
+  bytes,
+  grid,         ///< 16 bits, which is otherwise the second level.
+  folded_grid,  ///< A finer one that does not cover the rows.
+};
+
 /// Where labels and bounds stay between passes.
 enum class History { none, in_memory, on_disk };
 
@@ -31,7 +40,10 @@ struct CpuPlan {
   bool keeps_prepared = false;   ///< The rows' integer copy, or their spatial order.
   History history = History::none;
   std::int64_t group_size = 64;  ///< Centroids that share a bound.
-  int screen_bits = 0;           ///< 8 or 16; 0 lets a trial on some rows choose.
+  FirstLevel first_level = FirstLevel::by_trial;
+  bool has_trial = false;                   ///< Room to try the screen's choices on a few rows.
+  bool has_bytes = false;                   ///< Room for a byte screen.
+  const ByteKernel* byte_kernel = nullptr;  ///< Null is the best.
   double bound_scale = 1;
   bool seed_distances_on_disk = false;
 };

@@ -1,12 +1,11 @@
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 
-#include "src/backend/cpu/centroid_groups.hpp"
+#include "src/backend/cpu/plan/screen_workspace.hpp"
 #include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
 namespace {
 
-std::int64_t most_centroids(const Job& job) { return std::max(job.k, job.candidates); }
 std::int64_t row_bytes(const Job& job) {
   return job.features * size_of(compute_type(job.stored_type));
 }
@@ -61,53 +60,6 @@ ExtentBuffers::ExtentBuffers(Arena& arena, const Job& job)
       sample(arena.take<double>(job.features)),
       row_scratch(arena.take<std::byte>(job.scratch_bytes_per_row)) {}
 
-GridRows::GridRows(Arena& arena, std::int64_t rows, std::int64_t features)
-    : words(arena.take<Word>(rows, screen_words(features, 16))),
-      norms(arena.take<std::int32_t>(rows)),
-      margins(arena.take<float>(rows)),
-      clipped(arena.take<bool>(rows)) {}
-
-GridRows GridRows::from(std::int64_t first, std::int64_t words_per_row) const {
-  GridRows rest = *this;
-  rest.words += first * words_per_row;
-  rest.norms += first;
-  rest.margins += first;
-  rest.clipped += first;
-  return rest;
-}
-
-CentroidBuffers::CentroidBuffers(Arena& arena, const Job& job, const CpuPlan& plan) {
-  const std::int64_t count = round_up<std::int64_t>(most_centroids(job), strip_centroids);
-  words = arena.take<Word>(count, screen_words(job.features, 16));
-  facts = arena.take<CentroidFacts>(count);
-  previous = arena.take<double>(plan.history != History::none ? job.k : 0, job.features);
-  order = arena.take<std::int32_t>(count);
-  panels = arena.take<Word>(count, screen_words(job.features, 16));
-  biases = arena.take<std::int32_t>(count);
-  groups = arena.take<GroupFacts>(ceil_div<std::int64_t>(count, panel_centroids));
-}
-
-SharedScreenBuffers::SharedScreenBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
-    : extent(arena, job),
-      centroids(arena, job, plan),
-      trial_distances(arena.take<double>(most_centroids(job))),
-      copy(arena, plan.keeps_prepared ? blocks(job, plan) * plan.block_rows : 0, job.features) {}
-
-ScreenBuffers::ScreenBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
-    : rows(arena, plan.keeps_prepared ? 0 : plan.block_rows, job.features),
-      shortlists(arena.take<Shortlist>(plan.block_rows)),
-      uppers(arena.take<float>(plan.block_rows)),
-      thresholds(arena.take<std::int32_t>(plan.block_rows)),
-      best(arena.take<std::int32_t>(plan.block_rows)),
-      reach(arena.take<Bound>(plan.block_rows)),
-      own_moved(arena.take<Bound>(plan.block_rows)),
-      least(arena.take<Bound>(plan.block_rows)),
-      whole_group(arena.take<std::uint16_t>(plan.block_rows + screen_row_multiple)),
-      movers_only(arena.take<std::uint16_t>(plan.block_rows + screen_row_multiple)),
-      hits(arena.take<Hit>(hit_rows)),
-      history(arena.take<std::byte>(
-          plan.history == History::on_disk ? block_history_bytes(job, plan) : 0)) {}
-
 SortedRows::SortedRows(Arena& arena, const Job& job, const CpuPlan& plan)
     : columns(arena.take<std::byte>(plan.block_rows, row_bytes(job))),
       order(arena.take<std::uint32_t>(plan.block_rows)),
@@ -160,8 +112,7 @@ std::int64_t cpu_peak_bytes(const Job& job, const CpuPlan& plan) {
   const std::int64_t workspace = cpu_workspace_bytes(job, plan);
   if (bound_groups(job, plan) == 0) return workspace;
   const std::int64_t blocks_held = plan.history == History::in_memory ? blocks(job, plan) : 0;
-  return workspace + grouping_bytes(job.k, job.features) +
-         saturating_product(blocks_held, block_history_bytes(job, plan));
+  return workspace + saturating_product(blocks_held, block_history_bytes(job, plan));
 }
 
 }  // namespace tilemeans::detail

@@ -7,7 +7,6 @@
 
 #include "kernels/common/limbs.hpp"
 #include "kernels/cpu/leaf_kernels.hpp"
-#include "kernels/cpu/screen_kernels.hpp"
 #include "src/backend/cpu/plan/cpu_plan.hpp"
 #include "src/base/arena.hpp"
 
@@ -42,88 +41,6 @@ struct ExtentBuffers {
   double* offsets;
   double* sample;
   std::byte* row_scratch;
-};
-
-/// Rows on the screen's grid.
-struct GridRows {
-  GridRows(Arena& arena, std::int64_t rows, std::int64_t features);
-
-  GridRows from(std::int64_t first, std::int64_t words_per_row) const;
-
-  Word* words;
-  std::int32_t* norms;
-  float* margins;
-  bool* clipped;
-};
-
-struct CentroidFacts {
-  std::int32_t bias;
-  std::int32_t group;
-  float margin;
-  float upper_margin;  ///< Infinite if the centroid was clipped.
-  float drift;         ///< 0 only if it stood exactly still.
-};
-
-struct GroupFacts {
-  int movers;
-  float upper_margin;
-  Bound drift;
-};
-
-struct CentroidBuffers {
-  CentroidBuffers(Arena& arena, const Job& job, const CpuPlan& plan);
-
-  Word* words;  ///< By centroid, as are `facts` and `previous`.
-  CentroidFacts* facts;
-  double* previous;
-  std::int32_t* order;  ///< The centroid at each position of `panels` and `biases`.
-  Word* panels;
-  std::int32_t* biases;
-  GroupFacts* groups;
-};
-
-struct SharedScreenBuffers {
-  SharedScreenBuffers(Arena& arena, const Job& job, const CpuPlan& plan);
-
-  ExtentBuffers extent;
-  CentroidBuffers centroids;
-  double* trial_distances;
-  GridRows copy;
-};
-
-struct Candidate {
-  std::int32_t centroid;
-  std::int32_t score;
-};
-
-/// The centroids that may still be a row's nearest. When it is full they are settled.
-struct Shortlist {
-  static constexpr int capacity = 6;
-
-  int size;
-  std::int32_t settled;  ///< The centroid that `distance` belongs to.
-  double distance;
-  Candidate entries[capacity];
-};
-
-/// One worker's buffers for the screen; all but `hits` and `history` have an entry per row.
-struct ScreenBuffers {
-  static constexpr int hit_rows = 48;
-
-  ScreenBuffers(Arena& arena, const Job& job, const CpuPlan& plan);
-
-  GridRows rows;
-  Shortlist* shortlists;
-  float* uppers;
-  std::int32_t* thresholds;
-  std::int32_t* best;  ///< In the current group, among those not shortlisted.
-  Bound* reach;
-  Bound* own_moved;
-  Bound* least;
-  std::uint16_t* whole_group;
-  std::uint16_t* movers_only;
-  Hit* hits;
-  std::byte* history;
 };
 
 /// One block in spatial order, padded to whole leaves with its last row.
@@ -162,9 +79,7 @@ struct BoxBuffers {
   double* limits;
 };
 
-constexpr std::int64_t screen_words(std::int64_t features, int bits) {
-  return ceil_div<std::int64_t>(features * bits, 32);
-}
+inline std::int64_t most_centroids(const Job& job) { return std::max(job.k, job.candidates); }
 
 std::int64_t sorted_block_bytes(const Job& job, const CpuPlan& plan);
 
@@ -179,7 +94,7 @@ std::int64_t bound_groups(const Job& job, const CpuPlan& plan);
 /// The one allocation that all buffers are cut from.
 std::int64_t cpu_workspace_bytes(const Job& job, const CpuPlan& plan);
 
-/// With the history and what is taken in passing.
+/// With the history.
 std::int64_t cpu_peak_bytes(const Job& job, const CpuPlan& plan);
 
 }  // namespace tilemeans::detail
