@@ -67,7 +67,8 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
   std::optional<Result> result;
   call.run([&] { result = fitting(input, options); });
   return nb::make_tuple(result->model, to_array(std::move(result->labels)), result->inertia,
-                        result->iterations, result->imbalance, to_python(result->report));
+                        result->iterations, result->imbalance, to_python(result->report),
+                        result->algorithm, result->report.suggests_automatic);
 }
 
 nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start,
@@ -170,7 +171,8 @@ void bind_inputs(nb::module_& module) {
   nb::enum_<Algorithm>(module, "Algorithm")
       .value("lloyd", Algorithm::lloyd)
       .value("minibatch", Algorithm::minibatch)
-      .value("hierarchical", Algorithm::hierarchical);
+      .value("hierarchical", Algorithm::hierarchical)
+      .value("auto", Algorithm::automatic);
 
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
@@ -228,6 +230,24 @@ void bind_model(nb::module_& module) {
       });
 }
 
+void bind_predictor(nb::module_& module) {
+  nb::class_<Predictor>(module, "Predictor")
+      .def(
+          "__init__",
+          [](Predictor* self, const Model& model) {
+            new (self) Predictor(model, {.device = Device::cpu()});
+          },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "predict",
+          [](Predictor& self, const Rows& rows, const Labels& out) {
+            const Input input = rows.input();
+            const nb::gil_scoped_release release;
+            self.predict(input, std::span(out.data(), out.size()));
+          },
+          "rows"_a, "out"_a.noconvert());
+}
+
 void bind_report_callback(nb::module_& module) {
   nb::class_<ReportCallback>(module, "ReportCallback")
       .def("__init__",
@@ -262,6 +282,7 @@ NB_MODULE(_native, module) {
 
   bind_inputs(module);
   bind_model(module);
+  bind_predictor(module);
   bind_report_callback(module);
   module.def("fit", &run_fit, "rows"_a, "weights"_a.none(), "start"_a.none(), "options"_a,
              "callbacks"_a);

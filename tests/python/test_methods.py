@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.preprocessing import normalize
 
-from tilemeans import BadInput, InvalidArgument, KMeans
+from tilemeans import BadInput, InvalidArgument, KMeans, _native
 
 IRIS_OPTIMA = (152.348, 78.851, 57.228, 46.446, 39.040, 34.298, 29.989, 27.786, 25.834)
 
@@ -20,6 +20,27 @@ def test_refining_reaches_the_published_optima_of_iris(k, optimum):
     for seed in range(3):
         fitted = KMeans(k, refine=True, random_state=seed).fit(load_iris().data)
         assert round(fitted.inertia_, 3) == optimum
+
+
+@pytest.mark.parametrize(("k", "optimum"), list(enumerate(IRIS_OPTIMA, 2)))
+def test_a_default_fit_of_iris_is_near_the_optimum(k, optimum):
+    inertias = [KMeans(k, random_state=seed).fit(load_iris().data).inertia_ for seed in range(20)]
+    assert sum(inertia < 1.01 * optimum for inertia in inertias) >= 18
+
+
+def test_auto_names_its_choice(blobs):
+    assert KMeans(20, algorithm="auto").fit(blobs).algorithm_ == "lloyd"
+    assert KMeans(20, algorithm="auto", batch_size=500).fit(blobs).algorithm_ == "minibatch"
+
+
+def test_auto_is_suggested_once(blobs, monkeypatch, caplog):
+    fit = _native.fit
+    KMeans(20).fit(blobs)
+    assert not caplog.records
+    monkeypatch.setattr(_native, "fit", lambda *arguments: (*fit(*arguments)[:-1], True))
+    KMeans(20).fit(blobs)
+    KMeans(20).fit(blobs)
+    assert ['algorithm="auto"' in record.message for record in caplog.records] == [True]
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from functools import cache
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
@@ -21,7 +23,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from . import _native
+from . import _native, _serving
 from ._data import as_rows, as_weights, check_features
 from ._errors import InvalidArgument
 from ._events import Callback, Report
@@ -29,13 +31,22 @@ from ._parameters import callbacks_of, execution_of, metric_of, options_of
 
 _Self = TypeVar("_Self", bound="KMeans")
 _Path = str | PathLike[str]
-_Outcome = tuple[_native.Model, NDArray[np.int32], float, int, float, Report]
+_Outcome = tuple[
+    _native.Model, NDArray[np.int32], float, int, float, Report, _native.Algorithm, bool
+]
 
 
 def _warn(report: Report, stacklevel: int = 3) -> None:
     for message in report.warnings:
         category = ConvergenceWarning if "distinct" in message else RuntimeWarning
         warnings.warn(message, category, stacklevel=stacklevel)
+
+
+@cache  # Once for the process.
+def _suggest_auto() -> None:
+    logging.getLogger("tilemeans").warning(
+        'tilemeans: on data of this shape, algorithm="auto" is usually quicker, and as good.'
+    )
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -50,7 +61,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     init : {"auto", "k-means++", "random"}, array or callable, default="auto"
         "auto" is greedy k-means++ in batches: its quality, in far fewer passes.
     n_init : "auto" or int, default="auto"
-        "auto" is 10 for "random" or a callable, and otherwise 1.
+        "auto" is 10 for "random" or a callable, and otherwise 1. A small job with the default
+        `init` gets several starts, and the best is refined.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop at a summed squared shift of this times the mean column variance. Where outliers
@@ -61,8 +73,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         An int is the seed that kmeans-cli and C++ take. With `checkpoint_dir`, None is 0.
     copy_x : bool, default=True
         Has no effect: X is never changed.
-    algorithm : {"lloyd", "elkan", "minibatch", "hierarchical"}, default="lloyd"
-        "elkan" is "lloyd": pruning is chosen by shape. The other two need fewer passes at large k.
+    algorithm : {"lloyd", "elkan", "minibatch", "hierarchical", "auto"}, default="lloyd"
+        "elkan" is "lloyd": pruning is chosen by shape. The next two need fewer passes at large k.
+        "auto" takes "minibatch" for the shapes on which that wins.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" scales rows and centres to length 1.
     batch_size : int or None, default=None
@@ -96,6 +109,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_ : ndarray of shape (n_samples,)
     inertia_ : float
     n_iter_ : int
+    algorithm_ : str
+        The one that ran: "lloyd", "minibatch" or "hierarchical".
     imbalance_ : float
         `n_clusters` times the sum of the clusters' squared shares of the rows; 1 is even.
     n_features_in_ : int
@@ -109,6 +124,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_: NDArray[np.int32]
     inertia_: float
     n_iter_: int
+    algorithm_: str
     imbalance_: float
     n_features_in_: int
     feature_names_in_: NDArray[np.object_]
@@ -126,7 +142,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         verbose: int = 0,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         copy_x: bool = True,
-        algorithm: Literal["lloyd", "elkan", "minibatch", "hierarchical"] = "lloyd",
+        algorithm: Literal["lloyd", "elkan", "minibatch", "hierarchical", "auto"] = "lloyd",
         metric: Literal["euclidean", "cosine"] = "euclidean",
         batch_size: int | None = None,
         sample: int | None = None,
@@ -224,9 +240,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict(self, X: Any) -> NDArray[np.int32]:
         """Each row's nearest centre; ties go to the lowest index."""
-        model, rows = self._model(), self._checked_rows(X)
+        check_is_fitted(self, "cluster_centers_")
+        rows, execution = self._checked_rows(X), execution_of(self)
+        centers: object = self.cluster_centers_
+        if (
+            type(centers) is np.ndarray
+            and centers.ndim == 2
+            and centers.dtype.kind == "f"
+            and self.device in ("auto", "cpu")
+            and self.host_memory is None
+            and _serving.is_small(rows, len(centers))
+        ):
+            traits = (
+                getattr(self, "_metric", self.metric),
+                getattr(self, "_standardized", None),
+                tuple(getattr(self, "feature_names_in_", ())),
+            )
+            return _serving.predict(self, centers, traits, self._model, rows)
         labels = np.empty(rows.count, np.int32)
-        _warn(model.predict(rows, execution_of(self), labels))
+        _warn(self._model().predict(rows, execution, labels))
         return labels
 
     def transform(self, X: Any) -> NDArray[np.floating[Any]]:
@@ -284,10 +316,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return dict(vars(features))
 
     def _take(self, outcome: _Outcome, features: dict[str, Any], callbacks: list[Callback]) -> None:
-        model, self.labels_, self.inertia_, self.n_iter_, self.imbalance_, self.report_ = outcome
+        model, self.labels_, self.inertia_, self.n_iter_, self.imbalance_ = outcome[:5]
+        self.report_, algorithm, suggests_auto = outcome[5:]
+        self.algorithm_ = algorithm.name
         self._adopt(model)
         self.__dict__.update(features)
         _warn(self.report_, stacklevel=4)
+        if suggests_auto:
+            _suggest_auto()
         for callback in callbacks:
             callback.on_end(self)
 
@@ -337,7 +373,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if isinstance(init, str):
             yield None
             return
-        restarts, options.n_init = options.n_init, 1
+        restarts, options.n_init = max(options.n_init, 1), 1
         starts: Iterator[ArrayLike]
         if callable(init):
             state = check_random_state(options.seed % 2**32)

@@ -44,6 +44,7 @@ class Algorithm(enum.Enum):
     lloyd = 0
     minibatch = 1
     hierarchical = 2
+    auto = 3
 
 class Options:
     k: int
@@ -94,6 +95,10 @@ class Model:
         self, rows: Rows, weights: NDArray[np.float64] | None, execution: Execution
     ) -> float: ...
 
+class Predictor:
+    def __init__(self, model: Model, /) -> None: ...
+    def predict(self, rows: Rows, out: NDArray[np.int32]) -> None: ...
+
 class ReportCallback:
     default_filename: ClassVar[str]
     def __init__(
@@ -113,7 +118,7 @@ def fit(
     start: Rows | None,
     options: Options,
     callbacks: list[object],
-) -> tuple[Model, NDArray[np.int32], float, int, float, Report]: ...
+) -> tuple[Model, NDArray[np.int32], float, int, float, Report, Algorithm, bool]: ...
 def partial_fit(
     rows: Rows,
     weights: NDArray[np.float64] | None,
@@ -121,6 +126,6 @@ def partial_fit(
     options: Options,
     callbacks: list[object],
     model: Model | None,
-) -> tuple[Model, NDArray[np.int32], float, int, float, Report]: ...
+) -> tuple[Model, NDArray[np.int32], float, int, float, Report, Algorithm, bool]: ...
 def classify_error(message: str, /) -> str: ...
 def version() -> str: ...

@@ -93,7 +93,8 @@ def execution_of(estimator: KMeans) -> Execution:
 
 def _choose_method(estimator: KMeans, options: Options) -> None:
     if str(estimator.algorithm) not in _ALGORITHMS:
-        _refuse("algorithm", estimator.algorithm, "'lloyd', 'elkan', 'minibatch' or 'hierarchical'")
+        expected = "'lloyd', 'elkan', 'minibatch', 'hierarchical' or 'auto'"
+        _refuse("algorithm", estimator.algorithm, expected)
     options.algorithm = _ALGORITHMS[estimator.algorithm]
     options.metric = metric_of(estimator)
     if estimator.batch_size is not None:
@@ -128,7 +129,7 @@ def options_of(estimator: KMeans) -> Options:
             _refuse("init", init, "'auto', 'k-means++', 'random', an array or a callable")
         options.init = _INITS[init]
     if isinstance(estimator.n_init, str) and estimator.n_init == "auto":
-        options.n_init = 10 if callable(init) or options.init is Init.random else 1
+        options.n_init = 10 if callable(init) or options.init is Init.random else 0
     else:
         options.n_init = _count("n_init", estimator.n_init)
 
