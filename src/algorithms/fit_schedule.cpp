@@ -38,8 +38,6 @@ constexpr std::int64_t least_usual_batch_size = 1024;
 
 constexpr std::int64_t many_features = 64;
 
-constexpr int small_job_starts = 4;
-
 std::int64_t training_rows_of(const Options& options, std::int64_t rows) {
   return options.sample > 0 ? std::min(options.sample, rows) : rows;
 }
@@ -54,10 +52,10 @@ Algorithm algorithm_for(const Options& options, std::int64_t rows, std::int64_t 
   return batches_win(options, rows, features) ? Algorithm::minibatch : Algorithm::lloyd;
 }
 
-bool is_small_default(const Options& options, std::int64_t rows, std::int64_t features) {
-  return options.n_init == 0 && options.init == Init::automatic && !options.initial_centroids &&
-         options.max_iter > 0 && options.k > 1 && rows <= 2048 &&
-         products(rows, options.k, features) <= 0x1p18;
+/// Local optima multiply with k. The starts together cost no more than one fit of a modest job.
+int small_job_starts(std::int64_t rows, std::int64_t k, std::int64_t features) {
+  return static_cast<int>(
+      std::clamp<std::int64_t>((1 << 20) / (rows * (k + features)), 2, 2 * k * k));
 }
 
 }  // namespace
@@ -97,6 +95,12 @@ void check_options(const Options& options, std::int64_t rows, std::int64_t featu
   }
 }
 
+bool is_small_default(const Options& options, std::int64_t rows, std::int64_t features) {
+  return options.n_init == 0 && options.init == Init::automatic && !options.initial_centroids &&
+         options.k > 1 && rows <= 2048 && products(rows, options.k, features) <= 0x1p18 &&
+         algorithm_for(options, rows, features) == Algorithm::lloyd;
+}
+
 // With few features or few centroids, Lloyd's later iterations cost next to nothing.
 bool batches_win(const Options& options, std::int64_t rows, std::int64_t features) {
   const std::int64_t training_rows = training_rows_of(options, rows);
@@ -109,11 +113,11 @@ FitSchedule::FitSchedule(const Options& options, std::int64_t rows, std::int64_t
                          bool is_stream, std::int64_t effective_rows)
     : k(options.k),
       algorithm(algorithm_for(options, rows, features)),
-      searches(algorithm == Algorithm::lloyd && is_small_default(options, rows, features)),
+      searches(is_small_default(options, rows, features) && options.max_iter >= Options().max_iter),
       training_rows(training_rows_of(options, rows)),
       sampled(training_rows < rows),
       seeding_rows(training_rows),
-      restarts(searches                    ? small_job_starts
+      restarts(searches                    ? small_job_starts(rows, k, features)
                : options.initial_centroids ? 1
                                            : std::max(options.n_init, 1)),
       streams(is_stream),

@@ -12,6 +12,9 @@ void check_options(const Options& options, std::int64_t rows, std::int64_t featu
 /// Refining compares up to this many centroids pair by pair, and more as rows through the screens.
 inline constexpr std::int64_t neighbour_run = 512;
 
+/// Whether a job is so small that it may search, and its options leave that to the library.
+bool is_small_default(const Options& options, std::int64_t rows, std::int64_t features);
+
 /// Whether `Algorithm::automatic` means mini-batches.
 bool batches_win(const Options& options, std::int64_t rows, std::int64_t features);
 
@@ -32,7 +35,7 @@ struct FitSchedule {
 
   std::int64_t k;
   Algorithm algorithm;  ///< Never `automatic`.
-  /// Whether the job is so small that it restarts and refines without being asked to.
+  /// Whether it restarts and refines unasked. A lowered `max_iter` asks for less work, not more.
   bool searches;
   std::int64_t training_rows;
   bool sampled;

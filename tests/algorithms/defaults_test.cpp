@@ -9,6 +9,7 @@
 #include "src/algorithms/fit_schedule.hpp"
 #include "src/api/tuned.hpp"
 #include "tests/support/datasets.hpp"
+#include "tests/support/failure.hpp"
 #include "tests/support/reference.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/support/small_fit.hpp"
@@ -66,7 +67,7 @@ TEST(AutomaticStarts, SearchOnlyASmallJobThatLeavesThemToTheLibrary) {
   for (const Options& options :
        {Options{.k = 4, .n_init = 1}, Options{.k = 4, .init = Init::kmeans_plus_plus},
         Options{.k = 4, .init = Init::random}, Options{.k = 4, .initial_centroids = start.input()},
-        Options{.k = 4, .max_iter = 0}, Options{.k = 4, .algorithm = Algorithm::hierarchical}}) {
+        Options{.k = 4, .max_iter = 20}, Options{.k = 4, .algorithm = Algorithm::hierarchical}}) {
     const FitSchedule schedule(options, 150, 4);
     EXPECT_EQ(schedule.restarts, 1);
     EXPECT_FALSE(schedule.refines);
@@ -87,6 +88,31 @@ TEST(AutomaticStarts, AreNeverWorseThanOneAndNeverBetterThanRefining) {
     gains += searched < 0.99 * once ? 1 : 0;
   }
   EXPECT_GE(gains, 3);
+}
+
+TEST(AutomaticStarts, TellOfTheFirstAloneAndResumeToTheSameBytes) {
+  const Table table = blobs(300, 3, 14, 3);
+  const Result expected = fit(table.input(), on_cpu({.k = 9}));
+  const ScratchFolder folder;
+  Options options =
+      on_cpu({.k = 9, .max_iter = 2, .checkpoint = {.directory = folder.path(), .resume = true}});
+  int told = 0;
+  EachIteration count([&](const Iteration& iteration) { told += 1 + iteration.restart; });
+  options.callbacks = {&count};
+  fit(table.input(), options);
+  options.max_iter = 300;
+  EXPECT_TRUE(same_bytes(fit(table.input(), options), expected));
+  EXPECT_EQ(told, fit(table.input(), on_cpu({.k = 9, .n_init = 1})).iterations);
+  options.max_iter = 299;
+  EXPECT_TRUE(fails_with<BadInput>([&] { fit(table.input(), options); }, {"not lowered"}));
+}
+
+TEST(AutomaticStarts, GiveTheSameBytesInEveryWay) {
+  const Table table = blobs(90, 3, 5, 3);
+  const std::vector<Way> ways = every_way();
+  const Result expected = fit_by(ways[0], table.input(), {.k = 2});
+  for (const Way& way : ways)
+    EXPECT_TRUE(same_bytes(fit_by(way, table.input(), {.k = 2}), expected)) << way.name;
 }
 
 /// It takes random seeds, 16 batches a pass and 4 to warm up.

@@ -31,7 +31,7 @@ class Recorder(Callback):
 
 def test_callbacks_see_the_whole_fit(blobs, capsys):
     seen = Recorder()
-    fitted = KMeans(9, random_state=0, callbacks=[seen], verbose=1).fit(blobs)
+    fitted = KMeans(9, n_init=1, random_state=0, callbacks=[seen], verbose=1).fit(blobs)
     assert (seen.start.rows, seen.start.features, seen.start.k) == (600, 5, 9)
     assert [i.iteration for i in seen.iterations] == list(range(1, fitted.n_iter_ + 1))
     assert seen.iterations[0].rows_changed == 600

@@ -14,8 +14,6 @@ using Fate = HostTables::Fate;
 constexpr double least_gain = 1e-4;
 /// After this many failures the obvious moves have been tried, and chance gets a say.
 constexpr int careful_trials = 8;
-/// A small fit that was not asked to refine gives up after this many.
-constexpr int most_unasked_failures = 24;
 /// A single seed is looked for with more care than seeding takes.
 constexpr std::int64_t careful_candidates = 32;
 
@@ -58,7 +56,8 @@ void Refiner::end_trial(RefineState& refine, double gain) {
 // With few rows trials cost little, and optima differ by single rows that only chance finds.
 bool Refiner::is_last_trial(const RefineState& refine) const {
   const std::int64_t rows = fit_.schedule.training_rows;
-  const std::int64_t most = fit_.options.refine ? 2000 : most_unasked_failures;
+  const std::int64_t most =
+      fit_.options.refine ? 2000 : std::min<std::int64_t>(6 * fit_.schedule.k, 60);
   return refine.failures >=
          std::clamp<std::int64_t>(50'000'000 / rows / rows, careful_trials, most);
 }

@@ -86,6 +86,13 @@ std::optional<FitState> Checkpointer::read_checkpoint(CheckpointFolder& folder, 
                    std::to_string(options_.max_iter) + ", and may be raised, not lowered" +
                    checkpoint_choices);
   }
+  if (state.restart > 0 && options_.n_init == 0 && !options_.refine &&
+      options_.max_iter < Options().max_iter) {
+    throw BadInput("the checkpoint in " + options_.checkpoint.directory.string() +
+                   " is of a search with several starts, which max_iter " +
+                   std::to_string(options_.max_iter) + " turns off; it may be raised, not lowered" +
+                   checkpoint_choices);
+  }
   return state;
 }
 

@@ -1,5 +1,6 @@
 #include "src/algorithms/training/fit_identity.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <sstream>
@@ -27,8 +28,8 @@ std::string init_name(Call& call, const Options& options) {
 }
 
 std::string starts_name(const Call& call, const Options& options) {
-  const FitSchedule schedule(options, call.rows.total(), call.rows.features());
-  return schedule.searches ? "auto" : std::to_string(schedule.restarts);
+  if (is_small_default(options, call.rows.total(), call.rows.features())) return "auto";
+  return std::to_string(options.initial_centroids ? 1 : std::max(options.n_init, 1));
 }
 
 FitIdentity identify_options(Call& call, const Options& options) {

@@ -96,7 +96,7 @@ void Training::seed() {
   const auto until_seeded = [&](auto run_round) {
     while (run.seeds < k) {
       run_round();
-      checkpointer_.step_done(state_);
+      checkpointer_.step_done(state_, !is_unasked());
     }
   };
 
@@ -165,8 +165,8 @@ void Training::end_iteration(Iteration iteration, double began) {
   iteration.restart = state_.restart;
   iteration.iteration = state_.run.iterations;
   iteration.seconds = call_.seconds() - began;
-  audience_.expect(state_, iteration);
-  checkpointer_.step_done(state_);
+  if (!is_unasked()) audience_.expect(state_, iteration);
+  checkpointer_.step_done(state_, !is_unasked());
   audience_.catch_up(state_);
 }
 

@@ -31,6 +31,10 @@ class Training {
     return state_.has_one_start ? fit_.options.refine : fit_.schedule.refines;
   }
   bool is_trial() const { return state_.restart >= starts(); }
+  /// Of a search that nobody asked for, only the first start is told of and counted.
+  bool is_unasked() const {
+    return fit_.schedule.searches && state_.restart > 0 && !(is_trial() && fit_.options.refine);
+  }
   bool is_last() const;
   RandomStream random() const { return RandomStream(fit_.options.seed).child(state_.restart); }
 

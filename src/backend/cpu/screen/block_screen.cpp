@@ -389,8 +389,15 @@ PassCounts BlockScreen::assign(const BlockHistory& history, bool remembered,
     remembered ? start_from_own_centroid(row) : start_afresh(row);
   if (!remembered && history.labels != nullptr)
     std::fill_n(history.bounds, centroids_.groups * history.stride, no_bound);
+  // A tile of a single row would be mostly padding.
+  if (!remembered && listed == 1 && screen_.grid.words >= 16 && !screen_.grid.folds) {
+    for (std::int32_t c = 0; c < centroids_.exact.count; ++c) check_on_grid(0, c);
+    counts_.pairs_scored += centroids_.exact.count;
+    listed = 0;
+  }
   if (!remembered && screen_.grid.folds) aim(listed);
-  if (!remembered && setting_.bytes != nullptr && setting_.bytes->is_prefix()) scout(listed);
+  if (!remembered && listed > 0 && setting_.bytes != nullptr && setting_.bytes->is_prefix())
+    scout(listed);
 
   for (std::int64_t group = 0; group < centroids_.groups; ++group)
     score_group(group, remembered ? list_rows_for(group)
