@@ -1,6 +1,6 @@
 """Compares the algorithms with each other and with scikit-learn's, and prints Markdown tables.
 
-usage: tools/dev algorithms [minibatch] [hierarchical] [refine] [choice] [--data DIR]
+usage: tools/dev algorithms [PART...] [--data DIR]
 """
 
 import argparse
@@ -163,16 +163,24 @@ def finds_all(found: np.ndarray, truth: np.ndarray) -> bool:
 
 def refine(_: Path) -> None:
     iris = datasets.load_iris().data
-    header("iris", "k", "published optimum", "seeds of 20 that reach it", "without refining")
+    ways: dict[str, dict[str, Any]] = {
+        "refined": {"refine": True},
+        "default": {},
+        "one start": {"n_init": 1},
+    }
+    header("iris: seeds of 20 at the published optimum, within 1%, and mean time", "k", *ways)
     for k, optimum in enumerate(IRIS_OPTIMA, 2):
-        fits = (
-            [KMeans(k, refine=on, random_state=s).fit(iris) for s in SEEDS] for on in (True, False)
-        )
-        line(k, optimum, *(sum(abs(f.inertia_ - optimum) < 1e-3 for f in some) for some in fits))
+        cells = []
+        for options in ways.values():
+            runs = [timed(KMeans(k, random_state=seed, **options), iris) for seed in SEEDS]
+            excess = np.array([fitted.inertia_ - optimum for fitted, _ in runs])
+            counts = f"{np.sum(excess < 1e-3)}, {np.sum(excess < optimum / 100)}"
+            cells.append(f"{counts} in {1000 * np.mean([seconds for _, seconds in runs]):.1f} ms")
+        line(k, *cells)
 
     makers: dict[str, Callable[[int, int], Any]] = {
         "refined": lambda k, seed: KMeans(k, refine=True, random_state=seed),
-        "plain": lambda k, seed: KMeans(k, random_state=seed),
+        "plain": lambda k, seed: KMeans(k, n_init=1, random_state=seed),
         "scikit-learn, n_init=10": lambda k, seed: cluster.KMeans(k, n_init=10, random_state=seed),
     }
     header("Seeds of 20 that find every planted cluster, and mean time", "clusters", *makers)
@@ -185,8 +193,38 @@ def refine(_: Path) -> None:
         line(name, *cells)
 
 
+def tails(folder: Path) -> None:
+    x, start = load("tails", folder)
+    k = len(start)
+    entrants = {
+        "lloyd": KMeans(k),
+        "minibatch": KMeans(k, algorithm="minibatch"),
+        "hierarchical": KMeans(k, algorithm="hierarchical"),
+    }
+    race(f"tails: {x.shape[0]:,} x {x.shape[1]}, k = {k}, all defaults", x, entrants)
+
+
+def serving(_: Path) -> None:
+    header("Median ms to predict one row", "k x features", "ours", "scikit-learn", "ratio")
+    for k, features in ((8, 4), (1024, 128), (4096, 384), (65_536, 96)):
+        x = np.random.default_rng(1).standard_normal((k, features), dtype=np.float32)
+        times: list[list[float]] = [[], []]
+        estimators = [kind(2, n_init=1).fit(x[:8]) for kind in (KMeans, cluster.KMeans)]
+        for _turn in range(5):
+            for estimator, own in zip(estimators, times, strict=True):
+                estimator.cluster_centers_ = x
+                for row in range(40):
+                    began = time.perf_counter()
+                    estimator.predict(x[None, row % k])
+                    own.append(1000 * (time.perf_counter() - began))
+        ours, theirs = map(np.median, times)
+        line(f"{k:,} x {features}", f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (minibatch, hierarchical, refine, choice)}
+    parts = {
+        part.__name__: part for part in (minibatch, hierarchical, refine, choice, tails, serving)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "build/workloads")

@@ -1,6 +1,6 @@
 """Runs tilemeans beside other k-means libraries, and writes a table and a plot.
 
-Each gets the same rows, start, iterations and threads, samples nothing, and must give the final
+Each gets the same rows and threads, samples nothing, and must give the final
 labels. Results add up in one folder, where a new run replaces only its own rows.
 """
 
@@ -26,6 +26,11 @@ from contenders import CONTENDERS
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
 CHECKED_ROWS = 20_000
+USUAL_WORKLOADS = {
+    "curves": ["real-embeddings"],
+    "start": ["reference", "awkward"],
+    "defaults": ["reference"],
+}
 
 
 def judge(x: np.ndarray, centroids: np.ndarray, labels: np.ndarray) -> dict[str, float]:
@@ -90,11 +95,19 @@ def run(job: dict[str, Any], x: np.ndarray, time_limit: float) -> dict[str, Any]
 def hardware() -> str:
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     names = [cpu[0] if cpu else platform.machine()]
+    # A virtual processor's name says little, and its widest integer products set our speed.
+    flags = Path("/proc/cpuinfo").read_text().split()
+    widest = [f for f in ("amx_int8", "avx512_vnni", "avx_vnni", "avx512bw", "avx2") if f in flags]
+    names[0] += f" ({widest[0]})" if widest else ""
     if shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         answer = subprocess.run(query, capture_output=True, text=True, check=False)
         names += answer.stdout.splitlines()[:1] if answer.returncode == 0 else []
     return " and ".join(names)
+
+
+def ungrouped(names: list[str]) -> list[str]:
+    return [name for group in names for name in workloads.GROUPS.get(group, [group])]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -103,28 +116,29 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--workloads",
         nargs="*",
-        default=["reference"],
         help=f"{', '.join([*workloads.NAMED, *workloads.GROUPS])} or a shape like 150x4-k3-f64; "
-        "with none, only the table and the plot are made again",
+        "with none, only the tables and the plots are made again. Default: reference and awkward, "
+        "and for curves real-embeddings",
     )
     add("--contenders", nargs="+", choices=list(CONTENDERS), help="default: all for this machine")
     add(
         "--mode",
-        choices=["start", "defaults"],
-        default="start",
-        help="from the given start with tol 0, or with each library's own seeding and stopping",
+        nargs="+",
+        choices=list(USUAL_WORKLOADS),
+        default=["curves", "start"],
+        help="curves: inertia against time, from nothing; start: from the given start with tol 0; "
+        "defaults: with each library's own seeding and stopping",
     )
     add("--iterations", type=int, default=20, help="the most, from a given start")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--time-limit", type=float, default=600, metavar="SECONDS", help="for each process")
     add("--repeat-for", type=float, default=2, metavar="SECONDS", help="the best run counts")
     add("--data", type=Path, default=BUILD / "workloads", help="where workloads are kept")
-    add("--results", type=Path, default=BUILD / "peers", help="for JSON, results.md, results.png")
+    add("--results", type=Path, default=BUILD / "peers", help="for JSON, results.md and plots")
     arguments = parser.parse_args()
 
-    arguments.workloads = [n for g in arguments.workloads for n in workloads.GROUPS.get(g, [g])]
     try:
-        for name in arguments.workloads:
+        for name in ungrouped(arguments.workloads or []):
             workloads.recipe(name)
     except ValueError as error:
         parser.error(str(error))
@@ -134,27 +148,27 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    arguments.results.mkdir(parents=True, exist_ok=True)
-    given = arguments.mode == "start"
-    setting = {"given": given, "threads": arguments.threads, "hardware": hardware()}
-    for workload in arguments.workloads:
-        try:
-            data, start = workloads.files(workload, arguments.data)
-        except FileNotFoundError as error:
-            print(f"skipping {workload}: {error}", file=sys.stderr)
+def compare(mode: str, workload: str, arguments: argparse.Namespace) -> None:
+    try:
+        data, start = workloads.files(workload, arguments.data)
+    except FileNotFoundError as error:
+        print(f"skipping {workload}: {error}", file=sys.stderr)
+        return
+    x = np.load(data, mmap_mode="r")
+    shape = f"{x.shape[0]:,} x {x.shape[1]:,} {x.dtype}, k = {workloads.recipe(workload)[1]:,}"
+    setting = {"mode": mode, "threads": arguments.threads, "hardware": hardware()}
+    for contender in arguments.contenders:
+        passes = CONTENDERS[contender].passes
+        if bool(passes) != (mode == "curves"):
             continue
-        x = np.load(data, mmap_mode="r")
-        shape = f"{x.shape[0]:,} x {x.shape[1]:,} {x.dtype}, k = {workloads.recipe(workload)[1]:,}"
-        for contender in arguments.contenders:
+        for iterations in passes or [arguments.iterations]:
             job = {
                 **setting,
                 "contender": contender,
                 "data": str(data),
                 "start": str(start),
                 "dtype": x.dtype.name,
-                "iterations": arguments.iterations,
+                "iterations": iterations,
                 "repeat_for": arguments.repeat_for,
             }
             row = {
@@ -163,12 +177,22 @@ def main() -> None:
                 "shape": shape,
                 "values": x.size,
                 "contender": contender,
-                "max_iterations": arguments.iterations if given else None,
+                "max_iterations": None if mode == "defaults" else iterations,
                 **run(job, x, arguments.time_limit),
             }
-            print(workload, contender, row.get("failure") or f"{row['seconds']:.4g} s", flush=True)
-            name = f"{arguments.mode}.{arguments.threads}.{workload}.{contender}.json"
-            (arguments.results / name).write_text(json.dumps(row, indent=1) + "\n")
+            name = f"{contender}.{iterations}" if passes else contender
+            print(workload, name, row.get("failure") or f"{row['seconds']:.4g} s", flush=True)
+            file = arguments.results / f"{mode}.{arguments.threads}.{workload}.{name}.json"
+            file.write_text(json.dumps(row, indent=1) + "\n")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    arguments.results.mkdir(parents=True, exist_ok=True)
+    for mode in arguments.mode:
+        asked = USUAL_WORKLOADS[mode] if arguments.workloads is None else arguments.workloads
+        for workload in ungrouped(asked):
+            compare(mode, workload, arguments)
     print(report.write(arguments.results))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 class Task:
     k: int
     start: np.ndarray | None  # None leaves seeding and stopping to the library's defaults.
-    iterations: int
+    iterations: int  # For a curve, the passes over the rows.
     threads: int
 
 
@@ -87,6 +87,61 @@ def _superkmeans() -> Fit:
     return fit
 
 
+def _tilemeans_curve(algorithm: str) -> Fit:
+    from tilemeans import KMeans
+
+    def fit(x: np.ndarray, task: Task) -> Outcome:
+        options: dict[str, Any] = {"algorithm": algorithm, "max_iter": task.iterations}
+        if algorithm == "auto":
+            options["tol"] = 0
+        fitted = KMeans(task.k, random_state=0, device="cpu", n_threads=task.threads, **options)
+        return fitted.fit(x).cluster_centers_, fitted.labels_, fitted.n_iter_
+
+    return fit
+
+
+def _sklearn_curve() -> Fit:
+    from sklearn.cluster import KMeans
+
+    def fit(x: np.ndarray, task: Task) -> Outcome:
+        fitted = KMeans(task.k, init="random", n_init=1, max_iter=task.iterations, random_state=0)
+        return fitted.fit(x).cluster_centers_, fitted.labels_, int(fitted.n_iter_)
+
+    return fit
+
+
+def _e_means(assigns: bool) -> Fit:
+    import faiss
+    from faiss.contrib.e_means import NumpyEmeans
+
+    def fit(x: np.ndarray, task: Task) -> Outcome:
+        faiss.omp_set_num_threads(task.threads)
+        means = NumpyEmeans(x.shape[1], task.k, nepochs=task.iterations)
+        centroids, labels = means.train(x)
+        return centroids, means.assign(x)[1].ravel() if assigns else labels, task.iterations
+
+    return fit
+
+
+def _superkmeans_curve(hierarchical: bool) -> Fit:
+    from superkmeans import SuperKMeans
+
+    def fit(x: np.ndarray, task: Task) -> Outcome:
+        means = SuperKMeans(
+            task.k,
+            x.shape[1],
+            hierarchical=hierarchical,
+            iters=task.iterations,
+            iters_fineclustering=task.iterations,
+            sampling_fraction=1.0,
+            n_threads=task.threads,
+        )
+        centroids = means.train(x)
+        return centroids, means.assign_training_points(x, centroids), task.iterations
+
+    return fit
+
+
 def _torch_start(rows: Any, task: Task) -> Any:
     import torch
 
@@ -140,6 +195,7 @@ class Contender:
     float32_only: bool = False  # The conversion is not timed.
     gpu: bool = False
     note: str = ""
+    passes: tuple[int, ...] = ()  # The points of its curve, if it is one that runs from no start.
 
 
 CONTENDERS = {
@@ -154,4 +210,28 @@ CONTENDERS = {
     "tilemeans-gpu": Contender("tilemeans", partial(_tilemeans, "cuda"), gpu=True),
     "torch": Contender("torch", partial(_torch, "cuda"), gpu=True),
     "flash-kmeans": Contender("flash-kmeans", _flash, float32_only=True, gpu=True),
+    "tilemeans-auto": Contender(
+        "tilemeans", partial(_tilemeans_curve, "auto"), passes=(1, 2, 3, 5, 8)
+    ),
+    "tilemeans-lloyd": Contender(
+        "tilemeans", partial(_tilemeans_curve, "lloyd"), passes=(2, 5, 300)
+    ),
+    "tilemeans-hierarchical": Contender(
+        "tilemeans", partial(_tilemeans_curve, "hierarchical"), passes=(3, 300)
+    ),
+    "e-means": Contender("faiss-cpu", partial(_e_means, True), True, passes=(1, 2, 3, 5)),
+    "e-means-unassigned": Contender(
+        "faiss-cpu",
+        partial(_e_means, False),
+        True,
+        note="keeps the labels of its last pass, which are not the nearest",
+        passes=(2, 5),
+    ),
+    "superkmeans-flat": Contender(
+        "superkmeans", partial(_superkmeans_curve, False), True, passes=(2, 5, 10)
+    ),
+    "superkmeans-hierarchical": Contender(
+        "superkmeans", partial(_superkmeans_curve, True), True, passes=(5,)
+    ),
+    "sklearn-random": Contender("scikit-learn", _sklearn_curve, passes=(2, 5, 10)),
 }

@@ -1,4 +1,4 @@
-"""Merges a folder of results into results.md and results.png."""
+"""Merges a folder of results into results.md, results.png and curves.png."""
 
 import json
 from collections import defaultdict
@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import curves
 import workloads
 from contenders import CONTENDERS
 
@@ -21,19 +22,23 @@ LEGEND = (
 )
 
 
-def read(folder: Path) -> dict[str, dict[str, list[Row]]]:
+def arrange(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
     """Rows by the setting that they share, then by workload."""
     named = [*workloads.NAMED, None]
 
     def order(row: Row) -> tuple[object, ...]:
         place = named.index(row["workload"] if row["workload"] in named else None)
         contender = list(CONTENDERS).index(row["contender"])
-        return not row["given"], -row["threads"], place, row["values"], contender
+        passes = row["max_iterations"] or 0
+        return row["mode"] == "defaults", -row["threads"], place, row["values"], contender, passes
 
     sections: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in sorted((json.loads(file.read_text()) for file in folder.glob("*.json")), key=order):
-        given = f"Given start, at most {row['max_iterations']} iterations"
-        mode = given if row["given"] else "All defaults, seeding included"
+    for row in sorted(rows, key=order):
+        mode = {
+            "curves": "From nothing, seeding included",
+            "start": f"Given start, at most {row['max_iterations']} iterations",
+            "defaults": "All defaults, seeding included",
+        }[row["mode"]]
         sections[f"{mode}: {row['threads']} thread(s), {row['hardware']}"][row["workload"]].append(
             row
         )
@@ -97,23 +102,29 @@ def plot(sections: dict[str, dict[str, list[Row]]], file: Path) -> None:
 
 def write(folder: Path) -> str:
     """Returns the Markdown."""
-    sections = read(folder)
+    found = [json.loads(file.read_text()) for file in folder.glob("*.json")]
+    on_curves = arrange([row for row in found if row["mode"] == "curves"])
+    sections = arrange([row for row in found if row["mode"] != "curves"])
     lines: list[str] = []
-    versions = {}
-    for title, by_workload in sections.items():
-        lines += [f"### {title}", "", HEADER]
-        for rows in by_workload.values():
-            lines += table_lines(rows)
-            versions.update({r["contender"]: r["version"] for r in rows if "version" in r})
-        lines.append("")
+    for some, header, lines_of in (
+        (on_curves, curves.HEADER, curves.table_lines),
+        (sections, HEADER, table_lines),
+    ):
+        for title, by_workload in some.items():
+            lines += [f"### {title}", "", header]
+            lines += [line for rows in by_workload.values() for line in lines_of(rows)]
+            lines.append("")
+    versions = {row["contender"]: row["version"] for row in found if "version" in row}
     lines += [LEGEND, ""]
-    for name, version in versions.items():
+    for name, version in sorted(versions.items()):
         contender = CONTENDERS[name]
         remarks = [f"{contender.package} {version}", contender.note]
         remarks.append("computes in float32" if contender.float32_only else "")
         lines.append(f"- {name}: {'; '.join(filter(None, remarks))}")
     text = "\n".join(lines) + "\n"
     (folder / "results.md").write_text(text)
-    if versions and find_spec("matplotlib"):
+    if sections and find_spec("matplotlib"):
         plot(sections, folder / "results.png")
+    if on_curves and find_spec("matplotlib"):
+        curves.plot(*next(iter(on_curves.items())), folder / "curves.png")
     return text

@@ -23,11 +23,13 @@ def main(job_file: Path) -> None:
     start = np.load(job["start"])
     if contender.float32_only:
         start = start.astype(np.float32)
-    task = Task(len(start), start if job["given"] else None, job["iterations"], job["threads"])
+    task = Task(
+        len(start), start if job["mode"] == "start" else None, job["iterations"], job["threads"]
+    )
 
     # Thread pools, lazy imports and the GPU's context are not the fit's doing.
     warm = np.random.default_rng(0).standard_normal((256, start.shape[1])).astype(start.dtype)
-    fit(warm, Task(2, warm[:2].copy(), 1, task.threads))
+    fit(warm, Task(4, warm[:4].copy(), 1, task.threads))
     before = resident_bytes("VmRSS")
     x = np.load(job["data"], mmap_mode=None if start.dtype.name == job["dtype"] else "r")
     x = np.asarray(x, start.dtype)

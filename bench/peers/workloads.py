@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+WORDNET = Path("/usr/share/wordnet")
 
 
 def geo(rng: np.random.Generator) -> np.ndarray:
@@ -52,6 +53,77 @@ def noise(rng: np.random.Generator) -> np.ndarray:
     return rng.standard_normal((250_000, 50), dtype=np.float32)
 
 
+def glosses() -> list[str]:
+    """The 117,659 definitions of WordNet 3.0 (Princeton University)."""
+    if not WORDNET.exists():
+        raise FileNotFoundError(f"{WORDNET} is absent; install wordnet-base")
+    parts = (WORDNET / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    lines = (line for part in parts for line in part.read_text().splitlines())
+    return [line.split("| ", 1)[1].strip() for line in lines if not line.startswith(" ")]
+
+
+def sentences(_: np.random.Generator) -> np.ndarray:
+    """117,659 x 384 float32 real sentence embeddings: `glosses` through all-MiniLM-L6-v2."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    model = "Xenova/all-MiniLM-L6-v2"
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(16)
+    encoder = InferenceSession(hf_hub_download(model, "onnx/model_quantized.onnx"))
+    tokens = [encoding.ids for encoding in tokenizer.encode_batch(glosses())]
+    lengths = np.array([len(ids) for ids in tokens])
+    x = np.empty((len(tokens), 384), np.float32)
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        for batch in np.array_split(rows, -(-len(rows) // 64)):
+            ids = np.array([tokens[row] for row in batch])
+            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            x[batch] = encoder.run(None, feed)[0].mean(axis=1)
+    return np.asarray(x / np.linalg.norm(x, axis=1, keepdims=True))
+
+
+def gpt2(_: np.random.Generator) -> np.ndarray:
+    """50,257 x 768 float32 real token embeddings: a flat spectrum, and hubs that starve others."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("openai-community/gpt2", "model.safetensors"), "np") as file:
+        return np.asarray(file.get_tensor("wte.weight"))
+
+
+def sentinel(rng: np.random.Generator) -> np.ndarray:
+    """20,000 x 32 float64 in which a fifth of one column is the missing-value code -99999."""
+    x = rng.standard_normal((20_000, 32))
+    x[rng.random(len(x)) < 0.2, 0] = -99999
+    return x
+
+
+def clumps(rng: np.random.Generator) -> np.ndarray:
+    """20,000 x 32 float64 in ten clumps, a million times farther apart than they are wide."""
+    centres = rng.uniform(0, 1e6, (10, 32))
+    return centres[rng.integers(10, size=20_000)] + rng.standard_normal((20_000, 32))
+
+
+def counts(rng: np.random.Generator) -> np.ndarray:
+    """40,000 x 12 float64 counts, nearly all 0: there are fewer distinct rows than clusters."""
+    return rng.poisson(0.02, (40_000, 12)).astype(np.float64)
+
+
+def stamped(rng: np.random.Generator) -> np.ndarray:
+    """20,000 x 16 float64 whose first column is a month's start, in seconds since 1970."""
+    x = rng.standard_normal((20_000, 16))
+    x[:, 0] = 1.6e9 + 2_629_800 * rng.integers(24, size=len(x))
+    return x
+
+
+def tails(rng: np.random.Generator) -> np.ndarray:
+    """30,000 x 8 float64 amounts with heavy tails, as money and file sizes have."""
+    return np.exp(2 * rng.standard_normal((30_000, 8)))
+
+
 def blobs(rows: int, features: int, count: int, dtype: str, rng: np.random.Generator) -> np.ndarray:
     """Overlapping round clusters of unequal size."""
     centres = 2 * rng.standard_normal((count, features))
@@ -60,15 +132,27 @@ def blobs(rows: int, features: int, count: int, dtype: str, rng: np.random.Gener
 
 
 Recipe = tuple[Callable[[np.random.Generator], np.ndarray], int]
-NAMED: dict[str, Recipe] = {
-    "geo": (geo, 100),
-    "fingerprints": (fingerprints, 9000),
+REFERENCE: dict[str, Recipe] = {
+    "sentences": (sentences, 4096),
+    "gpt2": (gpt2, 2048),
     "fashion": (fashion, 1024),
     "embeddings": (embeddings, 4096),
+    "geo": (geo, 100),
+    "fingerprints": (fingerprints, 9000),
     "noise": (noise, 10_000),
 }
+AWKWARD: dict[str, Recipe] = {
+    "sentinel": (sentinel, 500),
+    "clumps": (clumps, 500),
+    "counts": (counts, 500),
+    "stamped": (stamped, 500),
+    "tails": (tails, 400),
+}
+NAMED = {**REFERENCE, **AWKWARD}
 GROUPS = {
-    "reference": list(NAMED),
+    "reference": list(REFERENCE),
+    "awkward": list(AWKWARD),
+    "real-embeddings": ["sentences", "gpt2"],
     "small": "150x4-k3-f64 1000x10-k8-f64 2000x64-k10 10000x2-k20-f64 20000x20-k50".split(),
     "shapes": (
         "1000000x3-k16 1000000x8-k256-f64 500000x16-k8 200000x32-k1000 100000x128-k10-f64 "
@@ -100,5 +184,5 @@ def files(name: str, folder: Path) -> tuple[Path, Path]:
         distinct = np.sort(np.unique(candidates, axis=0, return_index=True)[1])
         folder.mkdir(parents=True, exist_ok=True)
         np.save(data, x)
-        np.save(start, candidates[distinct[:k]])
+        np.save(start, candidates[np.resize(distinct, k)])
     return data, start
