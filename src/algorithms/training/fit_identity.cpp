@@ -1,6 +1,5 @@
 #include "src/algorithms/training/fit_identity.hpp"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <sstream>
@@ -29,7 +28,7 @@ std::string init_name(Call& call, const Options& options) {
 
 std::string starts_name(const Call& call, const Options& options) {
   if (is_small_default(options, call.rows.total(), call.rows.features())) return "auto";
-  return std::to_string(options.initial_centroids ? 1 : std::max(options.n_init, 1));
+  return std::to_string(FitSchedule(options, call.rows.total(), call.rows.features()).restarts);
 }
 
 FitIdentity identify_options(Call& call, const Options& options) {
