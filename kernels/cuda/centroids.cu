@@ -9,6 +9,7 @@ namespace {
 __global__ void start_order_kernel(GroupLayout layout, std::int32_t* order, Segment* segments) {
   const auto position = static_cast<std::int32_t>(grid_thread());
   if (position < layout.groups()) segments[position] = layout.segment(position);
+  if (position == 0) segments[max_segments] = {0, layout.positions(), 0};
   if (position < layout.positions()) order[position] = position < layout.centroids ? position : -1;
 }
 

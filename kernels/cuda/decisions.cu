@@ -4,7 +4,7 @@
 // A history holds, for each row, its label, an upper bound on the distance to that centroid, and
 // for each group a lower bound on the distance to every member other than that centroid.
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/findings.cuh"
 
 namespace tilemeans::detail {
 namespace {
@@ -13,8 +13,11 @@ __device__ std::uint32_t bit(int group) { return 1U << group; }
 
 __device__ OpenGroups every_group(int groups) { return {whole_warp >> (max_groups - groups), 0}; }
 
-__device__ float& lower_bound_at(const Decisions& task, int group, std::int64_t row) {
-  return task.lower_bounds[group * task.lower_bound_stride + row];
+/// Before a screen scores every member of the open groups, which lowers the bounds again.
+__device__ void forget_lower_bounds(const Decisions& task, std::int64_t row, OpenGroups open) {
+  for (int group = 0; task.lower_bounds != nullptr && open.stayed == 0 && group < task.groups; ++group) {
+    if ((open.mask & bit(group)) != 0) task.lower_bound(group, row) = INFINITY;
+  }
 }
 
 /// Appends the row of each of a block's threads to its open groups' lists, with one global atomic
@@ -55,7 +58,7 @@ __device__ OpenGroups select_for_row(const Decisions& task, std::int64_t row) {
     if (stayed && drift == 0) continue;
     if (task.lower_bounds != nullptr) {
       // An open group keeps its old bound, which still holds for the members that stood still.
-      float& lower = lower_bound_at(task, group, row);
+      float& lower = task.lower_bound(group, row);
       const float moved_lower = drift == 0 ? lower : (lower - drift) * rounded_down;
       if (moved_lower > reach) {
         lower = moved_lower;
@@ -69,6 +72,14 @@ __device__ OpenGroups select_for_row(const Decisions& task, std::int64_t row) {
   return {mask, stayed ? 1 : 0};
 }
 
+__device__ void start_finding(const Decisions& task, std::int64_t row, OpenGroups open) {
+  const float upper = task.centroid_motions != nullptr ? task.upper_bounds[row]
+                      : task.ceilings != nullptr       ? task.bounds.upper_bound(task.ceilings[row])
+                                                       : INFINITY;
+  task.findings[row] = {no_pair, upper, 0};
+  forget_lower_bounds(task, row, open);
+}
+
 __global__ void select_kernel(Decisions task, std::int32_t* list_sizes, PassCounts* counters) {
   const std::int64_t row = grid_thread();
   OpenGroups open{0, 0};
@@ -76,11 +87,13 @@ __global__ void select_kernel(Decisions task, std::int32_t* list_sizes, PassCoun
   if (row < task.rows.count) {
     if (has_history) {
       open = select_for_row(task, row);
-    } else if (task.ceilings[row] > 0) {
+    } else if (!task.pruned || task.ceilings[row] > 0) {
       open = every_group(task.groups);
     }
     task.open_groups[row] = open;
+    if (task.findings != nullptr && open.mask != 0) start_finding(task, row, open);
   }
+  if (!task.pruned) return;
   const int added = append_to_lists(task, row, open, list_sizes);
   if (added == 0 || !has_history) return;
   const int segment = static_cast<int>(threadIdx.x);
@@ -89,66 +102,64 @@ __global__ void select_kernel(Decisions task, std::int32_t* list_sizes, PassCoun
   atomicAdd(&counters->pairs_scored, static_cast<unsigned long long>(added) * members);
 }
 
-/// Returns the groups that the re-check has to look at: none if the row is settled.
-__device__ std::uint32_t judge_row(const Decisions& task, const ScreenOutcome& outcome,
-                                   std::int64_t row, OpenGroups open) {
-  const auto leaders_of = [&](int group) {
-    return outcome.leaders[std::int64_t{group} * task.rows.count + row];
-  };
-  const RoundedNorms norms = outcome.row_norms[row];
-  const float largest_residual = *outcome.largest_residual;
-
-  // The lowest score gives an upper bound, and so does a centroid that the row already has.
-  Leaders front{INFINITY, INFINITY, 0};
-  int front_group = 0;
-  for (int group = 0; group < task.groups; ++group) {
-    if ((open.mask & bit(group)) == 0) continue;
-    if (const Leaders leaders = leaders_of(group); leaders.best < front.best) {
-      front = leaders;
-      front_group = group;
-    }
-  }
-  const float front_upper =
-      task.bounds.screen_upper(front.best, norms, outcome.centroid_norms[front.position]);
-  float upper = outcome.all_under_ceiling ? INFINITY : front_upper;
-  if (open.stayed != 0) upper = fminf(upper, task.upper_bounds[row]);
-  if (task.ceilings != nullptr) upper = fminf(upper, task.bounds.upper_bound(task.ceilings[row]));
+/// For a row whose list overflowed. Returns the groups that it has to meet again.
+__device__ std::uint32_t hand_on(const Decisions& task, const Judgement& judgement,
+                                 std::int64_t row, OpenGroups open) {
+  const float upper = task.findings[row].upper;
   const float reach = task.bounds.reach(upper);
-
-  std::uint32_t contested = 0;
-  for (int group = 0; group < task.groups; ++group) {
-    if ((open.mask & bit(group)) == 0) continue;
-    const float lower = task.bounds.screen_lower(leaders_of(group).best, norms, largest_residual);
-    if (!(lower > reach)) contested |= bit(group);
-    if (task.lower_bounds == nullptr) continue;
-    float& kept = lower_bound_at(task, group, row);
-    kept = open.stayed != 0 ? fminf(kept, lower) : lower;
+  for (int group = 0; task.lower_bounds != nullptr && group < task.groups; ++group) {
+    if (task.lower_bound(group, row) > reach) open.mask &= ~bit(group);
   }
-  if (outcome.all_under_ceiling) return contested;
-
-  if (open.stayed == 0) {
-    const bool none_near = task.ceilings != nullptr && contested == 0;
-    task.labels[row] = none_near ? -1 : task.order[front.position];
-    if (task.upper_bounds != nullptr) task.upper_bounds[row] = front_upper;
-    const float next_lower = task.bounds.screen_lower(front.runner_up, norms, largest_residual);
-    if (contested == bit(front_group) && next_lower > reach) {
-      if (task.lower_bounds != nullptr) lower_bound_at(task, front_group, row) = next_lower;
-      return 0;
-    }
+  task.findings[row] = {no_pair, upper, 0};
+  if (judgement.screens_again) {
+    forget_lower_bounds(task, row, open);
+  } else {
+    judgement.limits[row] = task.bounds.canonical_limit(upper);
   }
-  if (contested != 0) outcome.limits[row] = task.bounds.canonical_limit(upper);
-  return contested;
+  return open.mask;
 }
 
-__global__ void judge_kernel(Decisions task, ScreenOutcome outcome) {
-  const std::int64_t row = grid_thread();
-  OpenGroups open{0, 0};
-  if (row < task.rows.count) {
-    open = task.pruned ? task.open_groups[row] : every_group(task.groups);
-    if (open.mask != 0) open.mask = judge_row(task, outcome, row, open);
-    task.open_groups[row] = open;
+/// Returns the groups that the row has to meet again: none unless its list overflowed.
+__device__ std::uint32_t judge_row(const Decisions& task, const Judgement& judgement,
+                                   std::int64_t row, OpenGroups open) {
+  const RowFindings findings(judgement.screening, row);
+  const Finding finding = findings.finding();
+  const ScoredPair front = pair_of(finding.front);
+  const float threshold = findings.threshold(finding.upper);
+  const int rivals = min(finding.rivals, judgement.screening.most_rivals);
+  note_pairs(PairPrecision::listed, rivals + (front.score <= threshold ? 1 : 0));
+
+  // Many were listed against a threshold that has fallen since.
+  ScoredPair* const list = findings.list();
+  int contenders = 0;
+  for (int place = 0; place < rivals; ++place) {
+    const ScoredPair rival = list[place];
+    findings.pass_over(rival);
+    if (rival.score <= threshold) list[contenders++].position = task.centroid_at(rival.position);
   }
-  append_to_lists(task, row, open, outcome.list_sizes);
+  const bool overflowed = finding.rivals > rivals;
+  if (judgement.finds_labels && open.stayed == 0) {
+    const bool none_near = task.ceilings != nullptr && front.score > threshold;
+    task.relabel(row, none_near ? -1 : task.centroid_at(front.position), finding.upper, false);
+    if (contenders == 0 && !overflowed) return 0;
+  }
+  findings.pass_over(front);
+  if (front.score > threshold && !overflowed) return 0;
+
+  if (judgement.unsettled != nullptr) atomicAdd(judgement.unsettled, Limb{1});
+  if (overflowed) return hand_on(task, judgement, row, open);
+  list[contenders++].position = task.centroid_at(front.position);
+  if (open.stayed != 0) list[contenders++].position = task.labels[row];
+  findings.finding().rivals = contenders;
+  judgement.undecided.rows[atomicAdd(judgement.undecided.count, 1)] = static_cast<std::int32_t>(row);
+  return 0;
+}
+
+__global__ void judge_kernel(const Decisions task, const Judgement judgement) {
+  const std::int64_t row = grid_thread();
+  OpenGroups open = row < task.rows.count ? task.open_groups[row] : OpenGroups{0, 0};
+  if (open.mask != 0) task.open_groups[row].mask = open.mask = judge_row(task, judgement, row, open);
+  if (__syncthreads_or(open.mask != 0) != 0) append_to_lists(task, row, open, judgement.list_sizes);
 }
 
 __global__ void choose_kernel(Decisions task, const Finalist* finalists) {
@@ -173,15 +184,9 @@ __global__ void choose_kernel(Decisions task, const Finalist* finalists) {
   if (open.stayed != 0) {
     const std::int32_t own = task.labels[row];
     const double distance = distance_to(task.rows, row, task.centroids + own * task.rows.features);
-    if (is_nearer(distance, own, best.distance, best.index)) {
-      best = {distance, own};
-    } else if (task.lower_bounds != nullptr) {
-      // No screen has scored the centroid that the row leaves.
-      lower_bound_at(task, task.centroid_motions[own].group, row) = 0;
-    }
+    if (is_nearer(distance, own, best.distance, best.index)) best = {distance, own};
   }
-  task.labels[row] = best.index;
-  if (task.upper_bounds != nullptr) task.upper_bounds[row] = task.bounds.upper_bound(best.distance);
+  task.relabel(row, best.index, task.bounds.upper_bound(best.distance), open.stayed != 0);
 }
 
 }  // namespace
@@ -192,8 +197,8 @@ cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassC
                 counters);
 }
 
-cudaError_t judge_screen(const Decisions& task, const ScreenOutcome& outcome, cudaStream_t stream) {
-  return launch(judge_kernel, blocks_for(task.rows.count), block_threads, stream, task, outcome);
+cudaError_t judge_screen(const Decisions& task, const Judgement& judgement, cudaStream_t stream) {
+  return launch(judge_kernel, blocks_for(task.rows.count), block_threads, stream, task, judgement);
 }
 
 cudaError_t choose_finalists(const Decisions& task, const Finalist* finalists,

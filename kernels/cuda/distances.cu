@@ -8,16 +8,15 @@ namespace {
 
 constexpr std::int64_t few_features = std::int64_t{2} * canonical_lanes;
 
-template <class Row, int Lanes>
+template <int Lanes>
 __global__ void label_distances_kernel(LabelDistances task) {
   const std::int64_t row = grid_thread() / Lanes;
   if (row >= task.rows.count) return;
   const std::int32_t label = task.labels[row];
   if (label < 0) return;
-  const Row* values = row_at<Row>(task.rows, row);
   const double* centroid = task.centroids + label * task.rows.features;
-  const double distance = Lanes == 1 ? canonical_distance(values, centroid, task.rows.features)
-                                     : half_warp_distance(values, centroid, task.rows.features);
+  const double distance = Lanes == 1 ? distance_to(task.rows, row, centroid)
+                                     : half_warp_distance(task.rows, row, centroid);
   if (threadIdx.x % Lanes != 0) return;
   note_pairs(PairPrecision::canonical, 1);
   if (task.only_if_nearer && !(distance < task.distances[row])) return;
@@ -36,7 +35,6 @@ __global__ void single_pairs_kernel(DeviceRows rows, const double* centroids, st
 constexpr int span = 4;
 
 /// Half a warp takes span x span pairs, so that each value it loads is used four times.
-template <class Row>
 __global__ void tiled_pairs_kernel(DeviceRows rows, const double* centroids, std::int64_t count,
                                    double* distances) {
   const auto tiles_across = ceil_div<std::int64_t>(count, span);
@@ -56,7 +54,7 @@ __global__ void tiled_pairs_kernel(DeviceRows rows, const double* centroids, std
       }
       for (int i = 0; i < span; ++i) {
         const double value =
-            first_row + i < rows.count ? row_at<Row>(rows, first_row + i)[feature] : 0;
+            first_row + i < rows.count ? value_at(rows, first_row + i, feature) : 0;
         for (int j = 0; j < span; ++j) sums[i][j] += (value - columns[j]) * (value - columns[j]);
       }
     }
@@ -75,8 +73,7 @@ __global__ void tiled_pairs_kernel(DeviceRows rows, const double* centroids, std
 
 template <int Lanes>
 cudaError_t measure_with(const LabelDistances& task, cudaStream_t stream) {
-  return launch(task.rows.is_double ? label_distances_kernel<double, Lanes>
-                                    : label_distances_kernel<float, Lanes>,
+  return launch(label_distances_kernel<Lanes>,
                 blocks_for(task.rows.count, block_threads / Lanes), block_threads, stream, task);
 }
 
@@ -89,9 +86,7 @@ cudaError_t measure_labels(const LabelDistances& task, cudaStream_t stream) {
 
 cudaError_t measure_all_pairs(const DeviceRows& rows, const double* centroids, std::int32_t count,
                               double* distances, cudaStream_t stream) {
-  const auto kernel = rows.features <= few_features ? single_pairs_kernel
-                      : rows.is_double              ? tiled_pairs_kernel<double>
-                                                    : tiled_pairs_kernel<float>;
+  const auto kernel = rows.features <= few_features ? single_pairs_kernel : tiled_pairs_kernel;
   return launch(kernel, striding_blocks(std::int64_t{rows.count} * count), block_threads, stream,
                 rows, centroids, std::int64_t{count}, distances);
 }

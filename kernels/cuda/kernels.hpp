@@ -1,6 +1,6 @@
 #pragma once
 
-// The launchers of all kernels but the fused screen and the steps. Every pointer is to device
+// The launchers of all kernels but those of the screens and the steps. Every pointer is to device
 // memory. Nothing here allocates or waits.
 
 #include <cuda_runtime_api.h>
@@ -15,12 +15,12 @@
 
 namespace tilemeans::detail {
 
-/// Row-major and unpadded, in float32 or float64. There are 1 to 2^24 of them.
+/// Row-major and unpadded. There are 1 to 2^24 of them.
 struct DeviceRows {
   const void* values;
   std::int64_t features;
   std::int32_t count;
-  bool is_double;
+  DataType type;
 };
 
 /// For kernels whose time depends on the data, up to a canonical distance for every pair.
@@ -31,7 +31,7 @@ struct LaunchLimits {
   const std::int32_t* abandoned;  ///< Once this is set, launches give valid but arbitrary labels.
 };
 
-// operands.cu
+// conversion.cu
 
 /// Writes the indices of picked rows [first, first + count).
 cudaError_t list_picked(const PickFormula& formula, std::int64_t first, std::int32_t count,
@@ -53,27 +53,10 @@ struct Conversion {
 };
 cudaError_t convert_rows(const Conversion& task, cudaStream_t stream);
 
-/// Makes the screen's operands from rows, or from centroids.
-struct Rounding {
-  DeviceRows source;  ///< Its count is that of the operands to make.
-  const double* centre;
-  BoundModel bounds;
-  std::int32_t padded_features;
-  HalfBits* rounded;
-  RoundedNorms* norms;
-  // For centroids only.
-  const std::int32_t* order = nullptr;
-  float* biases = nullptr;
-  float* largest_residual = nullptr;  ///< Raised, never lowered.
-};
-cudaError_t round_operands(const Rounding& task, cudaStream_t stream);
-
-cudaError_t gather_operands(const HalfBits* rows, const std::int32_t* list, std::int32_t count,
-                            std::int32_t padded_features, HalfBits* gathered, cudaStream_t stream);
-
 // centroids.cu
 
-/// Gives each position its own centroid, and each group its segment.
+/// Gives each position its own centroid, and each group its segment. Segment `max_segments` gets
+/// all positions.
 cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment* segments,
                         cudaStream_t stream);
 
@@ -96,21 +79,6 @@ cudaError_t track_motion(Centroids now, double* last, const BoundModel& bounds,
 cudaError_t list_movers(const GroupLayout& layout, std::int32_t* order, Segment* segments,
                         CentroidMotion* motions, GroupMotion* group_motions, cudaStream_t stream);
 
-// score_tiles.cu
-
-/// One cuBLAS product: `rows` x `columns` scores without their biases, row-major.
-struct ScoreTile {
-  const float* products;
-  std::int32_t rows;
-  std::int32_t columns;  ///< A multiple of `screen_position_multiple`.
-  const float* biases;   ///< Of the whole operand.
-  std::int32_t first_position;
-  bool carries;              ///< Whether `leaders` hold the result of the segment's earlier tiles.
-  const std::int32_t* list;  ///< Each tile row's index in `leaders`; null if they are the same.
-  Leaders* leaders;
-};
-cudaError_t reduce_score_tile(const ScoreTile& tile, cudaStream_t stream);
-
 // decisions.cu
 
 /// The state of one chunk's search. Segment g has all of group g, and segment `groups` + g those
@@ -126,36 +94,42 @@ struct Decisions {
   const double* ceilings;
   OpenGroups* open_groups;  ///< Null if there is neither a screen nor a history.
   std::int32_t* lists;
-  bool pruned;  ///< Whether `select_groups` ran. If not, every group is open.
+  bool pruned;  ///< Whether some rows may skip groups. If not, none is listed.
+  Finding* findings = nullptr;  ///< Null without a screen.
 
   // The history; null where it is not kept.
   float* upper_bounds = nullptr;
   float* lower_bounds = nullptr;
   std::int64_t lower_bound_stride = 0;
-  const CentroidMotion* centroid_motions = nullptr;
+  const CentroidMotion* centroid_motions = nullptr;  ///< Null too if this pass starts it.
   const GroupMotion* group_motions = nullptr;
+
+  /// Only a broken screen would name padding, and even then no index is wild.
+  TILEMEANS_HOST_DEVICE std::int32_t centroid_at(std::int32_t position) const {
+    return greater(order[position], 0);
+  }
+
+  TILEMEANS_HOST_DEVICE float& lower_bound(int group, std::int64_t row) const {
+    return lower_bounds[group * lower_bound_stride + row];
+  }
+
+  TILEMEANS_HOST_DEVICE void relabel(std::int64_t row, std::int32_t label, float upper,
+                                     bool own_stayed) const {
+    // No screen has scored a centroid that stood still.
+    if (own_stayed && label != labels[row] && lower_bounds != nullptr)
+      lower_bound(centroid_motions[labels[row]].group, row) = 0;
+    labels[row] = label;
+    if (upper_bounds != nullptr) upper_bounds[row] = upper;
+  }
 };
 
 /// Moves the bounds with the centroids, and lists each row for the segments that could change it.
-/// Without a history, it lists each row whose ceiling is above 0 for every segment.
+/// Without a history, it lists each row whose ceiling is above 0 for every segment. It also starts
+/// the findings.
 cudaError_t select_groups(const Decisions& task, std::int32_t* list_sizes, PassCounts* counters,
                           cudaStream_t stream);
 
-struct ScreenOutcome {
-  const Leaders* leaders;
-  const RoundedNorms* row_norms;
-  const RoundedNorms* centroid_norms;
-  const float* largest_residual;
-  /// Whether every centroid under the ceiling is wanted, and not just the nearest.
-  bool all_under_ceiling;
-  double* limits;  ///< Receives a canonical distance that no listed row's answer exceeds.
-  std::int32_t* list_sizes;
-};
-
-/// Labels the rows that the screen decided, and lists the others for their contested segments.
-cudaError_t judge_screen(const Decisions& task, const ScreenOutcome& outcome, cudaStream_t stream);
-
-/// Labels the rows that were re-checked.
+/// Labels the rows that `recheck_nearest` met.
 cudaError_t choose_finalists(const Decisions& task, const Finalist* finalists, cudaStream_t stream);
 
 // recheck.cu
@@ -283,6 +257,7 @@ struct ColumnSums {
 };
 cudaError_t add_to_columns(const ColumnSums& task, cudaStream_t stream);
 
+/// The rows are in their compute type.
 cudaError_t add_digests(const DeviceRows& rows, std::int64_t first_row, const double* weights,
                         Limb* sums, cudaStream_t stream);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include <cstdint>
@@ -53,21 +54,47 @@ __device__ inline bool is_abandoned(const LaunchLimits& limits) {
   return __syncthreads_or(*static_cast<const volatile std::int32_t*>(limits.abandoned)) != 0;
 }
 
-template <class Row>
-__device__ const Row* row_at(const DeviceRows& rows, std::int64_t row) {
-  return static_cast<const Row*>(rows.values) + row * rows.features;
+/// A stored float16, which widens like the other types.
+struct StoredHalf {
+  __half value;
+
+  __device__ explicit operator float() const { return __half2float(value); }
+  __device__ explicit operator double() const { return __half2float(value); }
+};
+
+/// Calls visit(the values, as a pointer to their type). Call it outside of hot loops.
+template <class Visit>
+__device__ __forceinline__ auto with_values(const void* values, DataType type, Visit visit) {
+  switch (type) {
+    case DataType::float32: return visit(static_cast<const float*>(values));
+    case DataType::float16: return visit(static_cast<const StoredHalf*>(values));
+    case DataType::int8: return visit(static_cast<const std::int8_t*>(values));
+    case DataType::uint8: return visit(static_cast<const std::uint8_t*>(values));
+    case DataType::float64: break;
+  }
+  return visit(static_cast<const double*>(values));
 }
 
-/// For kernels that read too little for the type to be worth a template.
-__device__ inline double value_at(const DeviceRows& rows, std::int64_t row, std::int64_t feature) {
-  return rows.is_double ? row_at<double>(rows, row)[feature] : row_at<float>(rows, row)[feature];
+template <class Visit>
+__device__ __forceinline__ auto with_row(const DeviceRows& rows, std::int64_t row, Visit visit) {
+  return with_values(rows.values, rows.type,
+                     [&](const auto* values) { return visit(values + row * rows.features); });
+}
+
+/// For kernels that do much else with each value that they read.
+template <class Real = double>
+__device__ __forceinline__ Real value_at(const DeviceRows& rows, std::int64_t row,
+                                         std::int64_t feature) {
+  return with_values(rows.values, rows.type, [index = row * rows.features + feature](auto values) {
+    return static_cast<Real>(values[index]);
+  });
 }
 
 /// The canonical distance, by one thread.
 __device__ inline double distance_to(const DeviceRows& rows, std::int64_t row,
                                      const double* centroid) {
-  return rows.is_double ? canonical_distance(row_at<double>(rows, row), centroid, rows.features)
-                        : canonical_distance(row_at<float>(rows, row), centroid, rows.features);
+  return canonical_sum_of_squares(
+      rows.features, [&](std::int64_t f) { return value_at(rows, row, f) - centroid[f]; });
 }
 
 /// Half a warp has one thread for each lane of the canonical distance.
@@ -93,6 +120,18 @@ __device__ double half_warp_distance(const Row* row, const double* centroid,
     sum += difference * difference;
   }
   return add_canonical_lanes(sum);
+}
+
+__device__ inline double half_warp_distance(const DeviceRows& rows, std::int64_t row,
+                                            const double* centroid) {
+  return with_row(rows, row, [&](const auto* values) {
+    return half_warp_distance(values, centroid, rows.features);
+  });
+}
+
+/// A grid that fills the card, for a kernel that strides over up to so many items.
+inline dim3 filling_blocks(std::int64_t items, std::int64_t items_per_block, int multiprocessors) {
+  return blocks_for(lesser(items, items_per_block * 8 * multiprocessors), items_per_block);
 }
 
 }  // namespace tilemeans::detail

@@ -8,7 +8,8 @@
 
 namespace tilemeans::detail {
 
-enum class PairPrecision : std::uint8_t { half, single, wide, canonical };
+/// `listed` pairs are not computed: they leave a screen.
+enum class PairPrecision : std::uint8_t { half, single, wide, canonical, byte, listed };
 
 __device__ inline void note_pairs([[maybe_unused]] PairPrecision precision,
                                   [[maybe_unused]] std::int64_t pairs) {

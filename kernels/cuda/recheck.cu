@@ -1,4 +1,4 @@
-// The precise path: it settles what a screen leaves open, and is the whole of the direct method.
+// The direct method, which also settles the rows whose pairs no screen could list.
 //
 // A block estimates 64 x 64 squared distances at a time from differences, in float32 or float64.
 // Their error is relative to the distance itself, so no offset, outlier or frame can spoil them:
@@ -67,7 +67,7 @@ struct Fragment {
 __device__ int half_warp_index() { return static_cast<int>(threadIdx.x / canonical_lanes); }
 
 /// Half-warp h loads the rows 4h to 4h + 3 and the same positions, a feature to each lane.
-template <class Row, class Real>
+template <class Real>
 __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
                               SharedTiles<Real>& shared, Fragment<Real>& fragment) {
   const int lane = half_warp_lane();
@@ -91,7 +91,7 @@ __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
     for (int i = 0; i < span && lane < count; ++i) {
       const std::int32_t row = fragment.rows[i];
       const std::int32_t centroid = order[own + i];
-      shared.rows[lane][own + i] = row < 0 ? 0 : scaled(row_at<Row>(task.rows, row)[first + lane]);
+      shared.rows[lane][own + i] = row < 0 ? 0 : scaled(value_at<Real>(task.rows, row, first + lane));
       shared.centroids[lane][own + i] =
           centroid < 0
               ? 0
@@ -116,7 +116,7 @@ __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
 
 /// Calls visit(column, canonical distance) on a whole half-warp for each of one row's candidates.
 /// They come lowest estimate first, so a `visit` that lowers `limit` soon ends the walk.
-template <class Row, class Real, class Visit>
+template <class Real, class Visit>
 __device__ void visit_candidates(const Recheck& task, const std::int32_t* order, std::int32_t row,
                                  const Real (&estimates)[span], const Real& limit, Visit visit) {
   const int first_column = span * half_warp_lane();
@@ -142,9 +142,8 @@ __device__ void visit_candidates(const Recheck& task, const std::int32_t* order,
     column = key % tile;
     if (column / span == half_warp_lane()) waiting &= ~(1U << (column % span));
     if (half_warp_lane() == 0) note_pairs(PairPrecision::canonical, 1);
-    visit(column, half_warp_distance(row_at<Row>(task.rows, row),
-                                     task.centroids + order[column] * task.rows.features,
-                                     task.rows.features));
+    visit(column, half_warp_distance(task.rows, row,
+                                     task.centroids + order[column] * task.rows.features));
   }
 }
 
@@ -190,7 +189,7 @@ constexpr int float64_blocks = 1;
 [[maybe_unused]] constexpr int float64_blocks = 2;
 #endif
 
-template <class Row, class Real>
+template <class Real>
 __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blocks : 2)
     nearest_kernel(Recheck task, std::int32_t start, Finalist* finalists) {
   __shared__ SharedTiles<Real> shared;
@@ -213,11 +212,11 @@ __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blo
 
     for (int position = segment.first; position < segment.first + segment.count; position += tile) {
       const std::int32_t* order = task.order + position;
-      estimate_tile<Row>(task, order, shared, fragment);
+      estimate_tile(task, order, shared, fragment);
 #pragma unroll
       for (int i = 0; i < span; ++i) {
         if (fragment.rows[i] < 0) continue;
-        visit_candidates<Row>(
+        visit_candidates(
             task, order, fragment.rows[i], fragment.estimates[i], limits[i],
             [&](int column, double distance) {
               if (!is_nearer(distance, order[column], best[i].distance, best[i].index)) return;
@@ -238,7 +237,7 @@ __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blo
 }
 
 /// A block keeps to one tile of candidates for all its rows, so it adds to each gain only once.
-template <class Row, class Real>
+template <class Real>
 __global__ void __launch_bounds__(block_threads, 2)
     gains_kernel(Recheck task, std::int32_t start, const double* weights, const Jury* jury,
                  Limb* gains) {
@@ -255,12 +254,12 @@ __global__ void __launch_bounds__(block_threads, 2)
       Fragment<Real> fragment;
       Real limits[span];
       take_rows(task, first, fragment, limits);
-      estimate_tile<Row>(task, order, shared, fragment);
+      estimate_tile(task, order, shared, fragment);
 #pragma unroll
       for (int i = 0; i < span; ++i) {
         const std::int32_t row = fragment.rows[i];
         if (row < 0 || task.limits[row] == 0) continue;
-        visit_candidates<Row>(
+        visit_candidates(
             task, order, row, fragment.estimates[i], limits[i], [&](int column, double distance) {
               if (half_warp_lane() != 0) return;
               const double say = jury->say(task.limits[row], weights != nullptr ? weights[row] : 1);
@@ -291,17 +290,13 @@ cudaError_t launch_slices(Kernel kernel, const Recheck& task, cudaStream_t strea
 }  // namespace
 
 cudaError_t recheck_nearest(const Recheck& task, Finalist* finalists, cudaStream_t stream) {
-  const auto kernel = task.rows.is_double     ? nearest_kernel<double, double>
-                      : task.single_precision ? nearest_kernel<float, float>
-                                              : nearest_kernel<float, double>;
+  const auto kernel = task.single_precision ? nearest_kernel<float> : nearest_kernel<double>;
   return launch_slices(kernel, task, stream, finalists);
 }
 
 cudaError_t recheck_gains(const Recheck& task, const double* weights, const Jury* jury, Limb* gains,
                           cudaStream_t stream) {
-  const auto kernel = task.rows.is_double     ? gains_kernel<double, double>
-                      : task.single_precision ? gains_kernel<float, float>
-                                              : gains_kernel<float, double>;
+  const auto kernel = task.single_precision ? gains_kernel<float> : gains_kernel<double>;
   return launch_slices(kernel, task, stream, weights, jury, gains);
 }
 

@@ -10,15 +10,20 @@
 
 namespace tilemeans::detail {
 
-/// The bits of a half-precision operand.
-using HalfBits = std::uint16_t;
-
-/// What rounding a row or centroid to half precision gave, in the frame's units.
+/// What rounding a row or centroid gave, in the operands' own units.
 struct RoundedNorms {
-  float squared;         ///< Of the rounded vector.
-  float residual;        ///< At least its distance from the clamped, unrounded one.
-  std::int32_t clamped;  ///< Whether a value was out of range. Then only lower bounds hold.
+  float squared;   ///< Of the rounded vector.
+  float residual;  ///< At least its distance from the clamped, unrounded one.
+  float error;     ///< At least its distance from the one that was not clamped either.
 };
+
+/// A prefix has the coordinates along some axes, and then the length of the rest in this many
+/// equal parts, so that it needs no wider range than they do.
+inline constexpr int rest_coordinates = 4;
+inline constexpr int widest_prefix = 128;
+
+/// The most centroids from which axes are found.
+inline constexpr std::int64_t most_axes_samples = 1024;
 
 /// How a centroid differs from the one that the rows' bounds were made for.
 struct CentroidMotion {
@@ -63,6 +68,10 @@ struct GroupLayout {
   }
   TILEMEANS_HOST_DEVICE Segment segment(int group) const {
     return {group * group_size, lesser(group_size, positions() - group * group_size), group};
+  }
+  /// Also of a position among those that moved.
+  TILEMEANS_HOST_DEVICE std::int32_t group_of(std::int32_t position) const {
+    return (position < positions() ? position : position - positions()) / group_size;
   }
 };
 

@@ -107,9 +107,11 @@ __global__ void digests_kernel(DeviceRows rows, std::int64_t first_row, const do
   Limb sum = 0;
   for_own_rows(rows.count, 2, [&](std::int64_t row) {
     const double* const weight = weights != nullptr ? weights + row : nullptr;
-    sum += rows.is_double
-               ? row_digest(half, first_row + row, row_at<double>(rows, row), rows.features, weight)
-               : row_digest(half, first_row + row, row_at<float>(rows, row), rows.features, weight);
+    const auto digest = [&](const auto* values) {
+      return row_digest(half, first_row + row, values + row * rows.features, rows.features, weight);
+    };
+    sum += rows.type == DataType::float64 ? digest(static_cast<const double*>(rows.values))
+                                          : digest(static_cast<const float*>(rows.values));
   });
   atomicAdd(&sums[half], sum);
 }

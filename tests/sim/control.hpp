@@ -17,6 +17,8 @@ enum class ThreadOrder : std::uint8_t { alternating, forward, backward };
 /// What a synchronisation runs: only what it must, or first all that other streams hold.
 enum class StreamOrder : std::uint8_t { lazy, others_first };
 
+struct Counters;
+
 /// Ordinals such as "the Nth allocation" count from 1 since `reset`, over all devices; 0 is never.
 /// Kernels, matrix products and device-wide CUB calls all count as launches.
 struct Machine {
@@ -26,7 +28,8 @@ struct Machine {
   int multiprocessors = 4;
   int l2_bytes = 4 << 20;
   int single_to_double_ratio = 2;
-  double seconds_per_launch = 0;   ///< A device's clock, which events read, moves by this alone.
+  double seconds_per_launch = 0;   ///< A device's clock, which events read, moves by this,
+  double (*seconds_for)(const Counters&) = nullptr;  ///< and by what a launch adds to this.
   bool streams_seem_busy = false;  ///< A stream with work is not ready, however often it is asked.
   bool memory_pools = true;
   ThreadOrder thread_order = ThreadOrder::alternating;
@@ -65,11 +68,14 @@ struct Counters {
   std::int64_t launches = 0;  ///< With the one that `fail_launch` refuses.
   std::int64_t blocks = 0;
   std::int64_t idle_blocks = 0;  ///< Those that called `note_idle_block`.
-  /// As told to `count_pairs`. A matrix product adds its own to `half_pairs`.
+  /// As told to `count_pairs`. A matrix product adds its own to `byte_pairs` or `half_pairs`.
+  std::int64_t byte_pairs = 0;
   std::int64_t half_pairs = 0;
   std::int64_t single_pairs = 0;
   std::int64_t double_pairs = 0;
   std::int64_t canonical_pairs = 0;
+  std::int64_t listed_pairs = 0;  ///< Those that left a screen.
+  std::int64_t gemm_pairs = 0;
   std::int64_t gemms = 0;
   std::int64_t mma_instructions = 0;
   std::int64_t ldmatrix_bank_conflicts = 0;

@@ -1,9 +1,10 @@
-// cuBLAS: its argument rules, and float16 products that truncate as tensor cores do.
+// cuBLAS: its argument rules, exact int8 products, and float16 ones that truncate as tensor cores do.
 
 #include <cublas_v2.h>
 #include <cuda_fp16.h>
 
 #include <algorithm>
+#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -79,6 +80,17 @@ void multiply(const Operand& a, const Operand& b, const Output& c) {
   }
 }
 
+/// Both operands' vectors are contiguous.
+void multiply_bytes(const Operand& a, const Operand& b, int factor, int* c, std::size_t leading) {
+  for (std::size_t column = 0; column < b.count; ++column) {
+    const auto* right = static_cast<const std::int8_t*>(b.data) + column * b.vector_stride;
+    for (std::size_t row = 0; row < a.count; ++row) {
+      const auto* left = static_cast<const std::int8_t*>(a.data) + row * a.vector_stride;
+      c[row + column * leading] = factor * std::inner_product(left, left + a.depth, right, 0);
+    }
+  }
+}
+
 cublasStatus_t refuse(const char* why, cublasStatus_t status = CUBLAS_STATUS_INVALID_VALUE) {
   reject(why);
   return status;
@@ -148,27 +160,46 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
         ldb < std::max(1, b_operation == CUBLAS_OP_N ? k : n) || ldc < std::max(1, m)) {
       return refuse("a leading dimension is too small");
     }
-    if (a_type != CUDA_R_16F || b_type != CUDA_R_16F || c_type != CUDA_R_32F ||
-        compute_type != CUBLAS_COMPUTE_32F) {
-      return refuse("only float16 operands with float32 sums are simulated",
+    const bool bytes = a_type == CUDA_R_8I;
+    if (b_type != a_type || (!bytes && a_type != CUDA_R_16F) ||
+        c_type != (bytes ? CUDA_R_32I : CUDA_R_32F) ||
+        compute_type != (bytes ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F)) {
+      return refuse("only float16 with float32 sums and int8 with int32 sums are simulated",
                     CUBLAS_STATUS_NOT_SUPPORTED);
+    }
+    // What cuBLAS asks of integer products on tensor cores.
+    if (bytes && (a_operation != CUBLAS_OP_T || b_operation != CUBLAS_OP_N ||
+                  (serial(a) | serial(b)) % 16 != 0 || (lda | ldb) % 16 != 0 ||
+                  (m | k | ldc) % 4 != 0 || *static_cast<const int*>(beta) != 0)) {
+      return refuse("an int8 product of this form is not simulated", CUBLAS_STATUS_NOT_SUPPORTED);
     }
     if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
 
     const Operand left = make_operand(a, m, k, lda, a_operation == CUBLAS_OP_T);
     const Operand right = make_operand(b, n, k, ldb, b_operation == CUBLAS_OP_N);
-    check_operand(left, sizeof(__half));
-    check_operand(right, sizeof(__half));
+    check_operand(left, bytes ? 1 : sizeof(__half));
+    check_operand(right, bytes ? 1 : sizeof(__half));
     check_operand(make_operand(c, n, m, ldc, true), sizeof(float));
     if (++state().counters.gemms == state().machine.fail_gemm)
       return CUBLAS_STATUS_EXECUTION_FAILED;
 
-    const float sign = state().machine.wrong_gemm ? -1 : 1;
-    const Output output{static_cast<float*>(c), static_cast<std::size_t>(ldc),
-                        sign * *static_cast<const float*>(alpha), *static_cast<const float*>(beta)};
+    const int sign = state().machine.wrong_gemm ? -1 : 1;
+    const auto leading = static_cast<std::size_t>(ldc);
+    std::function<void()> product;
+    if (bytes) {
+      product = [=, factor = sign * *static_cast<const int*>(alpha)] {
+        multiply_bytes(left, right, factor, static_cast<int*>(c), leading);
+      };
+    } else {
+      const Output output{static_cast<float*>(c), leading,
+                          static_cast<float>(sign) * *static_cast<const float*>(alpha),
+                          *static_cast<const float*>(beta)};
+      product = [=] { multiply(left, right, output); };
+    }
     const auto work = [=] {
-      multiply(left, right, output);
-      count_pairs(Precision::half, std::int64_t{m} * n);
+      product();
+      count_pairs(bytes ? Precision::byte : Precision::half, std::int64_t{m} * n);
+      state().counters.gemm_pairs += std::int64_t{m} * n;
     };
     switch (launch_algorithm(stream, work)) {
       case cudaSuccess: return CUBLAS_STATUS_SUCCESS;

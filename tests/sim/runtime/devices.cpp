@@ -41,6 +41,8 @@ int attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrComputeCapabilityMinor: return settings.compute_capability % 10;
     case cudaDevAttrSingleToDoublePrecisionPerfRatio: return settings.single_to_double_ratio;
     case cudaDevAttrMaxSharedMemoryPerBlockOptin: return shared_memory_limit();
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+      return shared_memory_limit() + (settings.compute_capability >= 80 ? 1024 : 0);
     case cudaDevAttrMemoryPoolsSupported: return settings.memory_pools ? 1 : 0;
     case cudaDevAttrIntegrated:
     case cudaDevAttrComputeMode: return 0;

@@ -48,8 +48,12 @@ cudaError_t launch_algorithm(cudaStream_t stream, std::function<void()> work) {
       };
     }
     enqueue(*queue, [&all, device = queue->device, run = std::move(work)] {
+      const auto cost = [&] {
+        return all.machine.seconds_for != nullptr ? all.machine.seconds_for(all.counters) : 0;
+      };
+      const double before = cost();
       count_pinned_traffic(run);
-      all.devices[device].seconds += all.machine.seconds_per_launch;
+      all.devices[device].seconds += all.machine.seconds_per_launch + (cost() - before);
     });
     return cudaSuccess;
   });

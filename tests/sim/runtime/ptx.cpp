@@ -1,5 +1,6 @@
 #include <cuda_fp16.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -19,8 +20,7 @@ using sim::warp_lanes;
 constexpr std::uint32_t first_shared_address = 1024 + 128;
 
 void need_sm_80() {
-  if (sim::state().machine.compute_capability < 80)
-    violation("an sm_80 instruction on an older card");
+  if (!is_built_for_sm_80()) violation("an sm_80 instruction in code for an older card");
 }
 
 unsigned char* sixteen_shared_bytes(std::uint32_t address) {
@@ -43,7 +43,6 @@ struct LoadRecord {
 };
 
 void do_load_matrices(void* const* records) {
-  need_sm_80();
   for (int matrix = 0; matrix < 4; ++matrix) {
     unsigned banks = 0;
     for (int row = 0; row < 8; ++row) {
@@ -58,13 +57,40 @@ void do_load_matrices(void* const* records) {
   }
 }
 
+/// Registers that a narrower instruction lacks are 0, which adds nothing to any sum.
+template <class Sum>
 struct MultiplyRecord {
-  float* d;
-  const std::uint32_t* a;
+  std::array<Sum*, 4> d;
+  std::array<std::uint32_t, 4> a;
   std::array<std::uint32_t, 2> b;
 };
 
-void do_multiply(void* const* records) {
+/// For 8 x 8 x 16, or 16 x 8 x 32.
+template <int Halves>
+void do_multiply_bytes(void* const* records) {
+  std::int8_t a[8 * Halves][16 * Halves];
+  std::int8_t b[8][16 * Halves];
+  for (int lane = 0; lane < warp_lanes; ++lane) {
+    const auto& record = record_of<MultiplyRecord<int>>(records, lane);
+    for (int i = 0; i < Halves * Halves; ++i)
+      std::memcpy(&a[lane / 4 + 8 * (i % 2)][4 * (lane % 4) + 16 * (i / 2)], &record.a[i], 4);
+    for (int i = 0; i < Halves; ++i)
+      std::memcpy(&b[lane / 4][4 * (lane % 4) + 16 * i], &record.b[i], 4);
+  }
+  sim::State& all = sim::state();
+  ++all.counters.mma_instructions;
+  for (int lane = 0; lane < warp_lanes; ++lane) {
+    const auto& record = record_of<MultiplyRecord<int>>(records, lane);
+    for (int i = 0; i < 2 * Halves; ++i) {
+      int sum = 0;
+      for (int f = 0; f < 16 * Halves; ++f)
+        sum += a[lane / 4 + 8 * (i / 2)][f] * b[2 * (lane % 4) + i % 2][f];
+      *record.d[i] += all.machine.wrong_mma ? -sum : sum;
+    }
+  }
+}
+
+void do_multiply_halves(void* const* records) {
   static const std::vector<float> widened = [] {
     std::vector<float> table(1 << 16);
     for (unsigned bits = 0; bits < table.size(); ++bits) {
@@ -72,12 +98,11 @@ void do_multiply(void* const* records) {
     }
     return table;
   }();
-  need_sm_80();
   float a[16][16];
   float b[16][8];
   float sums[16][8];
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    const auto& record = record_of<MultiplyRecord>(records, lane);
+    const auto& record = record_of<MultiplyRecord<float>>(records, lane);
     const int group = lane / 4;
     const int pair = 2 * (lane % 4);
 #pragma GCC unroll 4
@@ -85,7 +110,7 @@ void do_multiply(void* const* records) {
       a[group + 8 * (i % 2)][pair + 8 * (i / 2)] = widened[record.a[i] & 0xffff];
       a[group + 8 * (i % 2)][pair + 8 * (i / 2) + 1] = widened[record.a[i] >> 16];
       b[pair + 8 * (i / 2) + i % 2][group] = widened[record.b[i / 2] >> (16 * (i % 2)) & 0xffff];
-      sums[group + 8 * (i / 2)][pair + i % 2] = record.d[i];
+      sums[group + 8 * (i / 2)][pair + i % 2] = *record.d[i];
     }
   }
   sim::State& all = sim::state();
@@ -93,13 +118,18 @@ void do_multiply(void* const* records) {
   sim::tensor_core_product(all.machine.compute_capability, a[0], b[0], 16, 16, sums[0]);
   const float factor = all.machine.wrong_mma ? -2 : 1;  // Two steps must not cancel out.
   for (int lane = 0; lane < warp_lanes; ++lane) {
-    float* d = record_of<MultiplyRecord>(records, lane).d;
+    const auto& d = record_of<MultiplyRecord<float>>(records, lane).d;
     for (int i = 0; i < 4; ++i)
-      d[i] = factor * sums[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
+      *d[i] = factor * sums[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
   }
 }
 
 }  // namespace
+
+bool is_built_for_sm_80() {
+  const sim::Machine& machine = sim::state().machine;
+  return std::min(machine.compute_capability, machine.built_for) >= 80;
+}
 
 unsigned char* dynamic_shared_memory() { return sim::block_shared_memory().data(); }
 
@@ -138,8 +168,26 @@ void load_matrices(std::uint32_t (&fragments)[4], std::uint32_t row_address) {
 
 void multiply_add_16x8x16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
                           std::uint32_t b1) {
-  MultiplyRecord record{d, a, {b0, b1}};
-  sim::meet_warp(~0U, do_multiply, &record);
+  need_sm_80();
+  MultiplyRecord<float> record{{d, d + 1, d + 2, d + 3}, std::to_array(a), {b0, b1}};
+  sim::meet_warp(~0U, do_multiply_halves, &record);
+}
+
+void multiply_add_16x8x8(float (&d)[4], std::uint32_t a0, std::uint32_t a1, std::uint32_t b) {
+  MultiplyRecord<float> record{{d, d + 1, d + 2, d + 3}, {a0, a1}, {b}};
+  sim::meet_warp(~0U, do_multiply_halves, &record);
+}
+
+void multiply_add_16x8x32(int (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                          std::uint32_t b1) {
+  need_sm_80();
+  MultiplyRecord<int> record{{d, d + 1, d + 2, d + 3}, std::to_array(a), {b0, b1}};
+  sim::meet_warp(~0U, do_multiply_bytes<2>, &record);
+}
+
+void multiply_add_8x8x16(int& d0, int& d1, std::uint32_t a, std::uint32_t b) {
+  MultiplyRecord<int> record{{&d0, &d1}, {a}, {b}};
+  sim::meet_warp(~0U, do_multiply_bytes<1>, &record);
 }
 
 }  // namespace tilemeans::detail

@@ -166,6 +166,8 @@ void count_pairs(Precision precision, std::int64_t pairs) {
   const auto lock = lock_machine();
   Counters& counts = state().counters;
   switch (precision) {
+    case Precision::byte: counts.byte_pairs += pairs; break;
+    case Precision::listed: counts.listed_pairs += pairs; break;
     case Precision::half: counts.half_pairs += pairs; break;
     case Precision::single: counts.single_pairs += pairs; break;
     case Precision::double_: counts.double_pairs += pairs; break;

@@ -54,6 +54,8 @@ T __ldg(const T* address) {
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 
+inline float cospif(float value) { return cosf(value * 3.14159265F); }
+
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }

@@ -11,7 +11,7 @@
 
 namespace tilemeans::sim {
 
-enum class Precision : std::uint8_t { half, single, double_, canonical };
+enum class Precision : std::uint8_t { half, single, double_, canonical, byte, listed };
 
 /// Enters distances between rows and centroids in the ledger. Every call counts.
 void count_pairs(Precision precision, std::int64_t pairs);

@@ -7,6 +7,7 @@
 
 namespace tilemeans::detail {
 
+bool is_built_for_sm_80();
 unsigned char* dynamic_shared_memory();
 std::uint32_t shared_address(const void* pointer);
 void copy_16_async(std::uint32_t to, const void* from);
@@ -16,9 +17,10 @@ void load_matrices(std::uint32_t (&fragments)[4], std::uint32_t row_address);
 void multiply_add_16x8x16(float (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
                           std::uint32_t b1);
 
-inline std::uint32_t replace_bits(std::uint32_t value, std::uint32_t mask, std::uint32_t bits) {
-  return (value & ~mask) | bits;
-}
+void multiply_add_16x8x32(int (&d)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                          std::uint32_t b1);
+void multiply_add_16x8x8(float (&d)[4], std::uint32_t a0, std::uint32_t a1, std::uint32_t b);
+void multiply_add_8x8x16(int& d0, int& d1, std::uint32_t a, std::uint32_t b);
 
 template <int PendingGroups>
 void wait_for_copies() {
