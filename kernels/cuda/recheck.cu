@@ -60,7 +60,7 @@ struct alignas(16) SharedTiles {
 /// A thread's share of a tile. Indices are -1 where the tile sticks out.
 template <class Real>
 struct Fragment {
-  std::int32_t rows[span];
+  const std::int32_t* rows;  ///< `span` of them.
   Real estimates[span][span];
 };
 
@@ -91,7 +91,8 @@ __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
     for (int i = 0; i < span && lane < count; ++i) {
       const std::int32_t row = fragment.rows[i];
       const std::int32_t centroid = order[own + i];
-      shared.rows[lane][own + i] = row < 0 ? 0 : scaled(value_at<Real>(task.rows, row, first + lane));
+      shared.rows[lane][own + i] =
+          row < 0 ? 0 : scaled(value_at<Real>(task.rows, row, first + lane));
       shared.centroids[lane][own + i] =
           centroid < 0
               ? 0
@@ -142,8 +143,8 @@ __device__ void visit_candidates(const Recheck& task, const std::int32_t* order,
     column = key % tile;
     if (column / span == half_warp_lane()) waiting &= ~(1U << (column % span));
     if (half_warp_lane() == 0) note_pairs(PairPrecision::canonical, 1);
-    visit(column, half_warp_distance(task.rows, row,
-                                     task.centroids + order[column] * task.rows.features));
+    visit(column,
+          half_warp_distance(task.rows, row, task.centroids + order[column] * task.rows.features));
   }
 }
 
@@ -164,9 +165,9 @@ __device__ Places own_places(const Recheck& task, std::int32_t start) {
   return places;
 }
 
-/// Gives the fragment its rows, from place `first` of this block's list on, and their limits.
+/// A half-warp's rows, from place `first` of this block's list on, and their limits.
 template <class Real>
-__device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real>& fragment,
+__device__ void take_rows(const Recheck& task, std::int32_t first, std::int32_t (&rows)[span],
                           Real (&limits)[span]) {
   const SegmentWork& work = task.work;
   for (int i = 0; i < span; ++i) {
@@ -176,7 +177,7 @@ __device__ void take_rows(const Recheck& task, std::int32_t first, Fragment<Real
     } else if (work.lists != nullptr) {
       row = work.lists[std::int64_t{blockIdx.y} * work.row_count + row];
     }
-    fragment.rows[i] = row;
+    rows[i] = row;
     limits[i] = row >= 0 && task.limits != nullptr ? estimate_limit<Real>(task, task.limits[row])
                                                    : static_cast<Real>(INFINITY);
   }
@@ -195,7 +196,11 @@ __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blo
   __shared__ SharedTiles<Real> shared;
   // They seldom change, and registers are short. A half-warp's first lane writes its own.
   __shared__ Finalist bests[block_threads / canonical_lanes][span];
-  Finalist* const best = bests[threadIdx.x / canonical_lanes];
+  __shared__ std::int32_t all_rows[block_threads / canonical_lanes][span];
+  __shared__ Real all_limits[block_threads / canonical_lanes][span];
+  Finalist* const best = bests[half_warp_index()];
+  std::int32_t* const rows = all_rows[half_warp_index()];
+  Real* const limits = all_limits[half_warp_index()];
   const Places places = own_places(task, start);
   if (places.first >= places.end) return;
   Segment segment = task.work.segments[blockIdx.y];
@@ -203,11 +208,15 @@ __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blo
   if (abandoned) segment.count = 0;
   for (std::int32_t first = places.first; first < places.end;
        first += static_cast<std::int32_t>(gridDim.x * tile)) {
-    Fragment<Real> fragment;
-    Real limits[span];
-    take_rows(task, first, fragment, limits);
-    for (int i = 0; i < span && half_warp_lane() == 0; ++i)
+    Fragment<Real> fragment{rows, {}};
+    std::int32_t taken_rows[span];
+    Real taken_limits[span];
+    take_rows(task, first, taken_rows, taken_limits);
+    for (int i = 0; i < span && half_warp_lane() == 0; ++i) {
       best[i] = abandoned ? Finalist{0, 0} : Finalist{INFINITY, -1};
+      rows[i] = taken_rows[i];
+      limits[i] = taken_limits[i];
+    }
     __syncwarp(half_warp_mask());
 
     for (int position = segment.first; position < segment.first + segment.count; position += tile) {
@@ -216,15 +225,17 @@ __global__ void __launch_bounds__(block_threads, sizeof(Real) == 8 ? float64_blo
 #pragma unroll
       for (int i = 0; i < span; ++i) {
         if (fragment.rows[i] < 0) continue;
-        visit_candidates(
-            task, order, fragment.rows[i], fragment.estimates[i], limits[i],
-            [&](int column, double distance) {
-              if (!is_nearer(distance, order[column], best[i].distance, best[i].index)) return;
-              __syncwarp(half_warp_mask());
-              if (half_warp_lane() == 0) best[i] = {distance, order[column]};
-              __syncwarp(half_warp_mask());
-              limits[i] = estimate_limit<Real>(task, distance);
-            });
+        visit_candidates(task, order, fragment.rows[i], fragment.estimates[i], limits[i],
+                         [&](int column, double distance) {
+                           if (!is_nearer(distance, order[column], best[i].distance, best[i].index))
+                             return;
+                           __syncwarp(half_warp_mask());
+                           if (half_warp_lane() == 0) {
+                             best[i] = {distance, order[column]};
+                             limits[i] = estimate_limit<Real>(task, distance);
+                           }
+                           __syncwarp(half_warp_mask());
+                         });
       }
     }
 #pragma unroll
@@ -251,9 +262,10 @@ __global__ void __launch_bounds__(block_threads, 2)
     if (threadIdx.x < tile) tile_gains[threadIdx.x] = 0;
     for (std::int32_t first = places.first; first < places.end;
          first += static_cast<std::int32_t>(gridDim.x * tile)) {
-      Fragment<Real> fragment;
+      std::int32_t rows[span];
       Real limits[span];
-      take_rows(task, first, fragment, limits);
+      take_rows(task, first, rows, limits);
+      Fragment<Real> fragment{rows, {}};
       estimate_tile(task, order, shared, fragment);
 #pragma unroll
       for (int i = 0; i < span; ++i) {
