@@ -139,6 +139,8 @@ def write_baseline(nvcc: str, table: Table) -> None:
 
 
 def update_baseline(nvcc: str, table: Table, whole_build: bool) -> None:
+    if nvcc == "unknown":
+        raise UnreadableError("these objects do not name their nvcc, so they cannot be a baseline")
     kept_nvcc, kept = (nvcc, {}) if whole_build else read_baseline()
     if kept_nvcc != nvcc:
         raise UnreadableError(f"the baseline is for nvcc {kept_nvcc}; update it from a whole build")

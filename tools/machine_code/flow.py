@@ -29,7 +29,8 @@ class Flow:
         self._order: list[int] = []  # Each comes after all that it leads to, back edges aside.
         self._latches: dict[int, set[int]] = defaultdict(set)  # By the loop's head.
         self.loops: dict[int, set[int]] = {}  # Likewise.
-        self._find_loops()
+        if self.code:
+            self._find_loops()
 
     def matching(self, pattern: str, among: Iterable[int] | None = None) -> list[int]:
         among = range(len(self.code)) if among is None else among

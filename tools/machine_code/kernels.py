@@ -143,7 +143,10 @@ def read_kernels(path: Path) -> list[Kernel]:
     names = {name: short_name(name) for name in ours}
     if not names:
         return []
-    sass = dump(path, r"Function : (\S+)", "--dump-sass")
+    sass: dict[tuple[int, str], str] = {}
+    # CUDA 13's nvdisasm cannot read older code, whose main loop is then given as 0.
+    for architecture in {architecture for architecture, _ in usages if architecture >= 75}:
+        sass |= dump(path, r"Function : (\S+)", "--dump-sass", "-arch", f"sm_{architecture}")
     attributes = dump(path, r"^\.nv\.info\.(\S+)$", "--dump-elf")
     # The object's own compiler, which need not be the one on PATH.
     nvcc = re.search(r"release [\d.]+, V([\d.]+)", run("cuobjdump", "--dump-elf", path))
@@ -169,7 +172,7 @@ def read_kernels(path: Path) -> list[Kernel]:
                 # From sm_90 on the figure includes the KiB that CUDA keeps for each block.
                 static_bytes=max(used["SHARED"] - (1024 if architecture >= 90 else 0), 0),
                 spilled_bytes=used["STACK"] + used["LOCAL"],
-                flow=Flow(sass[key]),
+                flow=Flow(sass[key] if architecture >= 75 else ""),
             )
         )
     return kernels
