@@ -11,7 +11,8 @@ using tilemeans::bench::Settings;
 void print_help() {
   std::puts(
       "tilemeans-bench [--large] [--shrink=N] [--file=PATH] [--file-k=K] [benchmark flags]\n"
-      "  --large      adds large/*: a million clusters, and on a GPU a pass over 5 GB\n"
+      "  --large      adds large/*: a million clusters, and on a GPU two jobs of 10M rows;\n"
+      "               and methods/*: each GPU method beside a plain product\n"
       "  --shrink=N   divides rows and k by N, to check that everything runs\n"
       "  --file=PATH  also runs monitoring/* and threads/* on this data, with K clusters\n");
   benchmark::PrintDefaultHelp();
@@ -72,6 +73,9 @@ int main(int argc, char** argv) {
 
   add_step_benchmarks(settings);
   add_cost_benchmarks(settings);
+#ifdef TILEMEANS_BENCH_HAS_CUDA
+  add_gpu_benchmarks(settings);
+#endif
   Reporter reporter;
   const bool ran = benchmark::RunSpecifiedBenchmarks(&reporter) > 0;
   benchmark::Shutdown();

@@ -6,32 +6,18 @@
 #include <algorithm>
 
 #include "bench/support.hpp"
-#include "src/api/tuned.hpp"
 
 namespace tilemeans::bench {
 namespace {
 
 using benchmark::State;
 
-/// Keeps the last iteration's time, which leaves out scanning, uploads and probes.
-struct LastIteration final : Callback {
-  Verdict on_iteration(const Iteration& iteration) override {
-    seconds = iteration.seconds;
-    return Verdict::proceed;
-  }
-  double seconds = 0;
-};
-
-/// Times iteration number `iteration`, with every distance computed.
-void unpruned_iteration(State& state, const Workload& workload, Device device, int iteration) {
+void unpruned_pass(State& state, const Workload& workload, Device device, int iteration) {
   const Data data(workload);
-  LastIteration last;
-  Options options = from_first_rows(data, workload.k, iteration, device);
-  options.labels = options.inertia = false;
-  options.callbacks = {&last};
   while (state.KeepRunning()) {
-    state.SetLabel(detail::fit(data.view(), options, {.no_pruning = true}).report.plan.method);
-    state.SetIterationTime(last.seconds);
+    const TimedIteration timed = unpruned_iteration(data, workload.k, iteration, device);
+    state.SetLabel(timed.method);
+    state.SetIterationTime(timed.seconds);
   }
   report_rates(state, workload.flops(), workload.bytes());
 }
@@ -54,7 +40,7 @@ void whole_fit(State& state, const Workload& workload, Device device) {
   while (state.KeepRunning()) {
     state.SetIterationTime(seconds_of([&] {
       const Result result = fit(data.view(), options);
-      state.SetLabel(result.report.plan.method);
+      state.SetLabel(leading_method(result.report));
       passes = result.iterations + 1;
     }));
   }
@@ -113,13 +99,13 @@ void add_for_device(const Settings& settings, Device device) {
                                    {50'000, 128, 4096, 1000},
                                    {20'000, 768, 1024, 300}}) {
     // By the second iteration few rows change cluster, so the update is a small part.
-    add_step("assign", workload, unpruned_iteration, 2)->Iterations(3);
+    add_step("assign", workload, unpruned_pass, 2)->Iterations(3);
     add_step("fit", workload, whole_fit)->Iterations(3);
     add_step("seed/auto", workload, seeding, Init::automatic)->Iterations(1);
   }
   for (const Workload& workload : {Workload{1'000'000, 16, 2, 2}, {100'000, 384, 2, 2}}) {
     // In the first iteration every row enters a sum, and two distances are a small part.
-    add_step("update", workload, unpruned_iteration, 1)->Iterations(3);
+    add_step("update", workload, unpruned_pass, 1)->Iterations(3);
   }
   const Workload to_seed{50'000, 64, 256, 300};
   add_step("seed/auto", to_seed, seeding, Init::automatic)->Iterations(3);
@@ -134,7 +120,7 @@ void add_for_device(const Settings& settings, Device device) {
   if (!settings.large) return;
   add_step("large/million", {2'000'000, 16, 1'000'000}, many_clusters)->Iterations(1);
   if (device.kind == Device::Kind::cuda) {
-    add_step("large/assign", {10'000'000, 128, 20'000}, unpruned_iteration, 2)->Iterations(1);
+    add_step("large/assign", {10'000'000, 128, 20'000}, unpruned_pass, 2)->Iterations(1);
   }
 }
 

@@ -6,6 +6,8 @@
 #include <random>
 #include <utility>
 
+#include "src/api/tuned.hpp"
+
 namespace tilemeans::bench {
 namespace {
 
@@ -15,6 +17,14 @@ float bell(std::mt19937_64& random) {
   const auto steps = static_cast<float>(std::popcount(bits >> 28));
   return (steps + static_cast<float>(bits & 0xffffff) * 0x1p-24F - 18.5F) / 3;
 }
+
+struct LastIteration final : Callback {
+  Verdict on_iteration(const Iteration& iteration) override {
+    seconds = iteration.seconds;
+    return Verdict::proceed;
+  }
+  double seconds = 0;
+};
 
 }  // namespace
 
@@ -48,6 +58,21 @@ Options from_first_rows(const Data& data, std::int64_t k, int iterations, Device
           .max_iter = iterations,
           .tol = 0,
           .execution = {.device = device}};
+}
+
+std::string leading_method(const Report& report) {
+  return report.race.empty() ? report.plan.method : report.race.front().method;
+}
+
+TimedIteration unpruned_iteration(const Data& data, std::int64_t k, int iteration, Device device,
+                                  detail::Tuning tuning) {
+  LastIteration last;
+  Options options = from_first_rows(data, k, iteration, device);
+  options.labels = options.inertia = false;
+  options.callbacks = {&last};
+  tuning.no_pruning = true;
+  const Report report = detail::fit(data.view(), options, tuning).report;
+  return {last.seconds, leading_method(report)};
 }
 
 benchmark::Benchmark* add(const std::string& name, std::function<void(benchmark::State&)> body) {

@@ -51,6 +51,19 @@ struct Settings {
 /// Exactly `iterations` iterations, unless the fit converges, from the first k rows.
 Options from_first_rows(const Data& data, std::int64_t k, int iterations, Device device);
 
+/// The winner of the race, or without one the plan's method.
+std::string leading_method(const Report& report);
+
+struct TimedIteration {
+  double seconds;
+  std::string method;
+};
+
+/// Times iteration number `iteration` with every distance computed, which leaves out scanning,
+/// uploads and probes.
+TimedIteration unpruned_iteration(const Data& data, std::int64_t k, int iteration, Device device,
+                                  detail::Tuning tuning = {});
+
 /// Registers a benchmark that sets its own time. A library error fails it and not the program.
 benchmark::Benchmark* add(const std::string& name, std::function<void(benchmark::State&)> body);
 
@@ -61,5 +74,6 @@ double seconds_of(const std::function<void()>& work);
 
 void add_step_benchmarks(const Settings& settings);
 void add_cost_benchmarks(const Settings& settings);
+void add_gpu_benchmarks(const Settings& settings);
 
 }  // namespace tilemeans::bench

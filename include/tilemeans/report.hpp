@@ -48,6 +48,12 @@ struct Fallback {
   Plan after{};
 };
 
+/// How fast one of a GPU's methods was on a slice of the job's own rows.
+struct MethodRate {
+  std::string method{};
+  double pairs_per_second = 0;  ///< Rows times centroids, whether or not they were skipped.
+};
+
 struct Timings {
   double init = 0;     ///< Checking the rows and seeding.
   double iterate = 0;  ///< Iterations and the final labels.
@@ -64,6 +70,8 @@ struct Report {
   std::vector<std::string> warnings{};
   /// Whether Lloyd's iterations took long on a job for which `Algorithm::automatic` is quicker.
   bool suggests_automatic = false;
+  /// The last race between a GPU's methods, with the winner first. Empty if there was none.
+  std::vector<MethodRate> race{};
 };
 
 }  // namespace tilemeans

@@ -62,7 +62,8 @@ struct Prefix {
 };
 
 /// Sets the axes to span about the points' leading principal axes, and to stretch nothing.
-/// `scratch` has (features + `most_axes_samples`) x width values. `bound_scale` is 1 but in tests.
+/// `scratch` has `width` values for each feature and each point, up to `most_axes_samples` of them.
+/// `bound_scale` is 1 but in tests.
 cudaError_t find_axes(const Prefix& prefix, const DeviceRows& points, float* scratch,
                       double bound_scale, cudaStream_t stream);
 

@@ -46,6 +46,8 @@ Job describe_job(Task task, const Rows& rows, std::int64_t k, int threads) {
       .stored_type = rows.scaling().in_float64 ? DataType::float64 : rows.stored_type(),
       .place = place_of(rows),
       .plain_view = rows.plain_view(),
+      .packed_view = rows.packed_view(),
+      .scaled = rows.scaling().active() || rows.scaling().in_float64,
       .scratch_bytes_per_row = rows.scratch_bytes_per_row(),
       .weighted = rows.weighted(),
       .k = k,
@@ -102,18 +104,21 @@ FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& option
   needs.ranked = std::max(whole.k, whole.candidates);
   needs.spilled_to_memory = spilled_to_memory(rows, options, schedule);
   needs.held += needs.spilled_to_memory.value_or(0);
+  // Narrow rows that are scaled take less room as they are stored.
+  const bool narrow = is_narrow(rows.stored_type());
+  if (!rows.on_device() && (schedule.picks_rows() ? !schedule.sampled : narrow && whole.scaled)) {
+    needs.copy_bytes = saturating_product(
+        rows.count(), narrow ? rows.features() * size_of(rows.stored_type()) : rows.row_bytes());
+    needs.staged_row_bytes =
+        round_up<std::int64_t>(std::max(rows.row_bytes(), whole.scratch_bytes_per_row), 8);
+  }
   if (!schedule.picks_rows()) return;
 
   for (std::int64_t* bytes : {&needs.held, &needs.scanning, &needs.scanning_at_most})
     *bytes += rows.window_bytes();
   if (schedule.sampled) needs.scanning_at_most += whole.threads * HostPass::most_scratch_bytes;
   needs.foreseen = {widest, describe_job(Task::label, rows, whole.k, whole.threads)};
-  if (schedule.sampled) return;
-  needs.foreseen.back() = whole;  // The search for empty clusters sums all rows.
-  if (rows.on_device()) return;
-  needs.copy_bytes = saturating_product(rows.count(), rows.row_bytes());
-  needs.staged_row_bytes =
-      round_up<std::int64_t>(std::max(rows.row_bytes(), whole.scratch_bytes_per_row), 8);
+  if (!schedule.sampled) needs.foreseen.back() = whole;  // Finding empty clusters sums all rows.
 }
 
 void read_centroids(const Input& input, const ModelData& model, double largest,

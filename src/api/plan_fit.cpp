@@ -78,7 +78,7 @@ Plan plan_shape(const Shape& shape, const Options& options) {
       return Plan(Ladder(call, facts, job, needs).plan());
     const GpuSpec imagined{.ordinal = std::max(execution.device.ordinal, 0)};
     const Budgets budgets{call.host_budget(), execution.device_memory};
-    const WholePlan plan = plan_whole(job, needs, &imagined, budgets, tuning);
+    const WholePlan plan = plan_whole(job, needs, &imagined, budgets, call.tuning);
     if (!plan.fits(budgets)) throw shortage(plan, budgets);
     return plan.summary;
   });

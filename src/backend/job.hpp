@@ -29,6 +29,8 @@ struct Job {
   RowPlace place = RowPlace::host_view;
   /// Whether the view is row-major, unpadded, in the compute type and not scaled.
   bool plain_view = true;
+  bool packed_view = false;  ///< The same, but in any type, and scaled or not.
+  bool scaled = false;       ///< Or widened to float64.
   std::int64_t scratch_bytes_per_row = 0;  ///< For `Rows::read`.
   bool weighted = false;
   std::int64_t k = 0;
@@ -55,11 +57,14 @@ struct Tuning {
   /// A `Plan::method`, or the CPU screen's first level: "prefix", "int8", "int16" or "folded". A
   /// back end ignores the names of the other's.
   std::string method{};
+  std::string gpu_method{};  ///< The same for a GPU alone.
   std::int64_t row_tile = 0;
   std::int64_t centroid_tile = 0;
   bool no_pruning = false;
   bool gpu_for_small_jobs = false;  ///< Whether `Device::automatic` takes a GPU for any job.
   bool arrays_on_host = false;
+  bool races_any_job = false;    ///< Whether a GPU's methods race, however short the job is.
+  std::int32_t most_rivals = 0;  ///< On a row's pair list on a GPU.
   double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
   const ByteKernel* byte_kernel = nullptr;
   double long_fit_seconds = 10;

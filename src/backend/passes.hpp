@@ -9,6 +9,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
+
+#include <tilemeans/report.hpp>
 
 #include "src/backend/arrays.hpp"
 #include "src/backend/job.hpp"
@@ -35,6 +38,8 @@ struct BackendContext {
   std::function<void(const RowBlock&)> check{};
   /// Copies host bytes to a GPU after the work queued on a stream; complete on return.
   void (*write_to_device)(void* to, const void* from, std::int64_t bytes, Stream stream) = nullptr;
+  /// Takes the outcome of a race between methods, fastest first. For the calling thread only.
+  std::function<void(const std::vector<MethodRate>&)> report_race{};
 };
 
 /// Receives consecutive rows, in order, on the calling thread. Distances are canonical (squared),

@@ -74,6 +74,26 @@ void prefetch(const Rows& rows, std::int64_t row) {
 
 }  // namespace
 
+AnyView rows_of(const AnyView& view, std::int64_t first, std::int64_t count) {
+  AnyView part = view;
+  part.data =
+      static_cast<const std::byte*>(view.data) + first * view.row_stride * size_of(view.type);
+  part.rows = count;
+  return part;
+}
+
+void pack_rows(const AnyView& view, std::byte* rows, std::int64_t row_stride) {
+  const std::int64_t size = size_of(view.type);
+  const std::int64_t run = view.feature_stride == 1 ? view.features : 1;
+  for (std::int64_t row = 0; row < view.rows; ++row) {
+    for (std::int64_t feature = 0; feature < view.features; feature += run) {
+      const std::int64_t index = row * view.row_stride + feature * view.feature_stride;
+      std::memcpy(rows + (row * row_stride + feature) * size,
+                  static_cast<const std::byte*>(view.data) + index * size, run * size);
+    }
+  }
+}
+
 void check_shape(std::int64_t rows, std::int64_t features) {
   if (rows < 0 || rows > most_rows) {
     throw InvalidArgument("the input has " + std::to_string(rows) + " rows; the limit is 2^40");
@@ -134,10 +154,13 @@ std::int64_t Rows::window_bytes() const {
   return view() != nullptr && !on_device() ? 0 : window_rows() * scratch_bytes_per_row();
 }
 
-bool Rows::plain_view() const {
-  return view() != nullptr && stored_type_ == type() && !scaling_.active() &&
-         (view_.feature_stride == 1 || features_ == 1) &&
+bool Rows::packed_view() const {
+  return view() != nullptr && (view_.feature_stride == 1 || features_ == 1) &&
          (view_.row_stride == features_ || count_ <= 1);
+}
+
+bool Rows::plain_view() const {
+  return packed_view() && stored_type_ == type() && !scaling_.active();
 }
 
 bool Rows::in_place() const { return plain_view() && !on_device(); }
@@ -172,22 +195,33 @@ RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) 
   }
 
   std::byte* const staging = needs_staging() ? values + count * aligned(row_bytes()) : values;
-  AnyView staged{staging, stored_type_, count, features_, features_, 1};
-  {
-    const std::scoped_lock lock(reading_);
-    const DefaultFloatModes restored_after_the_callers_code;
-    if (source_ == nullptr) {
-      device_reader_(view_, first, count, staging);
-    } else {
-      source_->read(first, count, staging);
-      if (source_->column_major()) {
-        staged.row_stride = 1;
-        staged.feature_stride = count;
-      }
-    }
-  }
+  const AnyView staged = stage(first, count, staging);
   if (staging != values || scaling_.active()) convert(staged, 0, count, scaling_, values);
   return block;
+}
+
+RowBlock Rows::read_stored(std::int64_t first, std::int64_t count, std::byte* scratch) const {
+  if (source_ == nullptr) {
+    pack_rows(rows_of(view_, first, count), scratch, features_);
+  } else if (source_->column_major()) {
+    pack_rows(stage(first, count, scratch + count * aligned(row_bytes())), scratch, features_);
+  } else {
+    stage(first, count, scratch);
+  }
+  return {.values = scratch, .first = first, .count = count};
+}
+
+/// Brings rows of a source or a GPU to host memory, as they are stored.
+AnyView Rows::stage(std::int64_t first, std::int64_t count, std::byte* staging) const {
+  const std::scoped_lock lock(reading_);
+  const DefaultFloatModes restored_after_the_callers_code;
+  if (source_ == nullptr) {
+    device_reader_(view_, first, count, staging);
+  } else {
+    source_->read(first, count, staging);
+    if (source_->column_major()) return {staging, stored_type_, count, features_, 1, count};
+  }
+  return {staging, stored_type_, count, features_, features_, 1};
 }
 
 void Rows::gather(std::int64_t first, std::int64_t count, std::byte* out) const {

@@ -37,6 +37,15 @@ constexpr DataType compute_type(DataType stored) {
   return stored == DataType::float64 ? DataType::float64 : DataType::float32;
 }
 
+/// Whether a value takes less room than in its compute type.
+constexpr bool is_narrow(DataType stored) { return stored != compute_type(stored); }
+
+/// The rows of `view` from `first` on.
+AnyView rows_of(const AnyView& view, std::int64_t first, std::int64_t count);
+
+/// Copies a host view into rows that are `row_stride` values apart.
+void pack_rows(const AnyView& view, std::byte* rows, std::int64_t row_stride);
+
 /// Calls visit(float{}) or visit(double{}).
 template <class Visit>
 decltype(auto) with_compute_type(DataType type, Visit&& visit) {
@@ -126,7 +135,9 @@ class Rows {
   Scaling scaling() const { return scaling_; }
   void set_scaling(Scaling scaling) { scaling_ = scaling; }
 
-  /// Whether the input is a view that is row-major, unpadded, in the compute type and not scaled.
+  /// Whether the input is a view that is row-major and unpadded.
+  bool packed_view() const;
+  /// Whether it is also in the compute type, and not scaled.
   bool plain_view() const;
 
   /// Whether blocks point into the caller's memory.
@@ -138,6 +149,9 @@ class Rows {
   /// The block points into the caller's memory or into `scratch`, which is aligned to 8 bytes.
   RowBlock read(std::int64_t first, std::int64_t count, std::byte* scratch) const;
 
+  /// The same, but in the stored type, not scaled and without weights. For narrow rows on the host.
+  RowBlock read_stored(std::int64_t first, std::int64_t count, std::byte* scratch) const;
+
   /// Null if every row weighs 1. `scratch` has room for `count` values.
   const double* read_weights(std::int64_t first, std::int64_t count, double* scratch) const;
 
@@ -146,6 +160,7 @@ class Rows {
 
  private:
   bool needs_staging() const;
+  AnyView stage(std::int64_t first, std::int64_t count, std::byte* staging) const;
   void gather(std::int64_t first, std::int64_t count, std::byte* out) const;
 
   AnyView view_;

@@ -44,10 +44,13 @@ nb::object to_python(const Report& report) {
   for (const Fallback& fallback : report.fallbacks) fallbacks.append(to_python(fallback));
   nb::list warnings;
   for (const std::string& warning : report.warnings) warnings.append(text(warning));
+  nb::list race;
+  for (const MethodRate& rate : report.race)
+    race.append(make("MethodRate", text(rate.method), rate.pairs_per_second));
   const Timings& seconds = report.seconds;
   return make("Report", to_python(report.plan),
               make("Timings", seconds.init, seconds.iterate, seconds.total), report.peak_host_bytes,
-              report.peak_device_bytes, fallbacks, warnings);
+              report.peak_device_bytes, fallbacks, warnings, nb::tuple(race));
 }
 
 nb::object centroids_of(const Model& model) {

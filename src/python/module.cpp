@@ -150,14 +150,16 @@ void bind_inputs(nb::module_& module) {
       .def(
           "__init__",
           [](Execution* self, std::string_view device, int threads, std::int64_t device_memory,
-             std::int64_t host_memory, const std::optional<std::filesystem::path>& spill) {
+             std::int64_t host_memory, const std::optional<std::filesystem::path>& spill,
+             const std::optional<std::string>& gpu_method) {
             new (self) Execution{.device = Device::parse(device),
                                  .threads = threads,
                                  .device_memory = device_memory,
                                  .host_memory = host_memory,
-                                 .spill_directory = spill.value_or("")};
+                                 .spill_directory = spill.value_or(""),
+ .gpu_method = gpu_method.value_or("")};
           },
-          "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none());
+          "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none(), "gpu_method"_a.none());
 
   nb::enum_<Init>(module, "Init")
       .value("automatic", Init::automatic)

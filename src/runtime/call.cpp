@@ -15,6 +15,17 @@ void check_execution(const Execution& execution) {
   check("threads", execution.threads);
   check("host_memory", execution.host_memory);
   check("device_memory", execution.device_memory);
+  if (execution.gpu_method.empty() || gpu_method_named(execution.gpu_method)) return;
+  std::string names;
+  for (const GpuMethod method : gpu_methods)
+    names += (names.empty() ? "" : ", ") + std::string(to_string(method));
+  throw InvalidArgument("there is no GPU method '" + execution.gpu_method + "'; choose from " +
+                        names);
+}
+
+Tuning tuning_for(const Execution& execution, Tuning overrides) {
+  if (!execution.gpu_method.empty()) overrides.gpu_method = execution.gpu_method;
+  return overrides;
 }
 
 Rows open_rows(const Input& input) { return Rows(input, read_device_rows); }
@@ -38,7 +49,7 @@ std::int64_t host_budget(const Execution& execution) { return allowance(executio
 Call::Call(const Input& input, const Execution& how, const Tuning& overrides,
            std::span<Callback* const> callbacks, Team* ranks)
     : execution(how),
-      tuning(overrides),
+      tuning(tuning_for(how, overrides)),
       team(ranks != nullptr ? *ranks : alone),
       rows(open_rows(input)),
       memory(how.host_resource),

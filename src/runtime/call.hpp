@@ -63,8 +63,11 @@ decltype(auto) with_retries(Attempt attempt) {
   }
 }
 
-/// Throws `InvalidArgument` for a negative count.
+/// Throws `InvalidArgument` for a negative count, or a method that does not exist.
 void check_execution(const Execution& execution);
+
+/// `overrides`, with the method that `execution` names.
+Tuning tuning_for(const Execution& execution, Tuning overrides = {});
 
 /// Any input, also one in GPU memory, for reading on the host.
 Rows open_rows(const Input& input);
@@ -133,7 +136,7 @@ class Call {
   Report& report();
 
   const Execution& execution;
-  const Tuning& tuning;
+  const Tuning tuning;
   Team alone;
   Team& team;
   Rows rows;

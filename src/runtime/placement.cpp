@@ -133,6 +133,10 @@ void Placement::adopt(const WholePlan& plan) {
   plan_ = plan;
   is_stale_ = false;
   call_.report().plan = plan.summary;
+  if (const auto warning = unheeded_method(call_.execution, plan.summary);
+      warning && job_.task != Task::transform) {
+    call_.warn(*warning);
+  }
   const Budgets& lowered = monitors_budgets_;
   if (!plan.fits({lower_if_set(too_many_bytes, lowered.host),
                   lower_if_set(too_many_bytes, lowered.device)})) {

@@ -74,8 +74,8 @@ void StandingBackend::start_gpu(const Execution& execution) {
   const Budgets budgets{host_budget(execution), execution.device_memory > 0
                                                     ? execution.device_memory
                                                     : gpu_->usable_bytes()};
-  const Tuning small_batches{
-      .row_tile = std::clamp<std::int64_t>((1 << 19) / centroids_.features, 64, 4096)};
+  const Tuning small_batches = tuning_for(
+      execution, {.row_tile = std::clamp<std::int64_t>((1 << 19) / centroids_.features, 64, 4096)});
   while (!on_gpu_) {  // Until a kernel path passes its probe.
     const GpuSpec spec = gpu_->spec();
     const WholePlan plan = plan_on_host_arrays(job, needs, &spec, budgets, small_batches);
@@ -83,6 +83,7 @@ void StandingBackend::start_gpu(const Execution& execution) {
     on_gpu_ = gpu_->lay_out(context_, no_rows_, job, plan.gpu.value());
     report_.plan = plan.summary;
   }
+  if (const auto warning = unheeded_method(execution, report_.plan)) context_.warn(*warning);
   on_gpu_->label(centroids_, {});
 }
 

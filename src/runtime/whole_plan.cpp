@@ -104,6 +104,11 @@ WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
   if (gpu != nullptr && needs.state_bytes > 0 && !tuning.arrays_on_host) {
     const Residents arrays{needs.state_bytes + needs.scratch_bytes, needs.state_bytes,
                            needs.ranked};
+    // A fit that picks no rows needs their copy only if it would stream them otherwise.
+    if (needs.foreseen.empty()) {
+      const std::optional<WholePlan> plan = plan_beside(arrays, job, needs, *gpu, budgets, tuning);
+      if (plan && plan->summary.rung < Rung::streamed) return *plan;
+    }
     Residents with_rows = arrays;
     with_rows.row_bytes = needs.copy_bytes;
     if (needs.copy_bytes > 0) {
@@ -120,6 +125,14 @@ WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
     }
   }
   return plan_on_host_arrays(job, needs, gpu, budgets, tuning);
+}
+
+std::optional<std::string> unheeded_method(const Execution& execution, const Plan& plan) {
+  const std::string& named = execution.gpu_method;
+  if (named.empty() || plan.device.kind != Device::Kind::cuda || plan.method == named)
+    return std::nullopt;
+  return "the GPU method " + named + " cannot run on this card with this number of features, so " +
+         plan.method + " is used";
 }
 
 OutOfMemory shortage(const WholePlan& plan, const Budgets& budgets) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "src/backend/cpu/plan/cpu_plan.hpp"
@@ -63,6 +64,9 @@ std::optional<WholePlan> plan_beside(const Residents& residents, const Job& job,
 /// Keeps on the GPU what leaves room for this job and for those foreseen.
 WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
                      const Budgets& budgets, const Tuning& tuning);
+
+/// The warning for a plan on a GPU that does without the method that the caller named.
+std::optional<std::string> unheeded_method(const Execution& execution, const Plan& plan);
 
 /// The error for a plan that does not fit.
 OutOfMemory shortage(const WholePlan& plan, const Budgets& budgets);

@@ -30,19 +30,55 @@ TEST(GpuPlan, ChoosesTheMethodFromShapeAndHardware) {
   const auto method = [](const Job& job, const GpuSpec& spec = {}) {
     return plan_for(job, 16 * gib, spec).summary.method;
   };
-  const GpuSpec turing{.compute_capability = 75};
+  const Job wide = fit_job(1'000'000, 128, 1000);
   EXPECT_EQ(method(fit_job(1'000'000, 2, 100)), "boxes");
-  EXPECT_EQ(method(fit_job(1'000'000, 7, 100)), "direct");
-  EXPECT_EQ(method(fit_job(1'000'000, 128, 1000)), "fused");
-  EXPECT_EQ(method(fit_job(1'000'000, 128, 1000), turing), "cublas");
-  EXPECT_EQ(method(fit_job(100, 128, 3), turing), "direct");
+  EXPECT_EQ(method(fit_job(1'000'000, 5, 100)), "fused");
+  EXPECT_EQ(method(fit_job(1'000'000, 128, 100)), "fused");
+  EXPECT_EQ(method(wide), "fused-int8");
+  EXPECT_EQ(method(wide, {.compute_capability = 75}), "fused-int8");
+  EXPECT_EQ(method(wide, {.compute_capability = 70}), "cublas");
+  EXPECT_EQ(method(wide, {.compute_capability = 61}), "cublas-int8");
+  EXPECT_EQ(method(wide, {.compute_capability = 60}), "cublas");
+  EXPECT_EQ(method(fit_job(100, 128, 3), {.compute_capability = 70}), "direct");
+  EXPECT_EQ(method(fit_job(2000, 20'000, 1000)), "fused");
   EXPECT_EQ(method(fit_job(100, 100'000, 3)), "direct");
 
   GpuSpec spec;
-  spec.strike(GpuMethod::fused);
-  EXPECT_EQ(method(fit_job(1'000'000, 128, 1000), spec), "cublas");
-  spec.strike(GpuMethod::cublas);
-  EXPECT_EQ(method(fit_job(1'000'000, 128, 1000), spec), "direct");
+  for (const GpuMethod next : {GpuMethod::fused_int8, GpuMethod::fused, GpuMethod::cublas_int8,
+                               GpuMethod::cublas, GpuMethod::direct}) {
+    EXPECT_EQ(method(wide, spec), to_string(next));
+    spec.struck.add(next);
+  }
+}
+
+TEST(GpuPlan, MethodsRaceOnlyInAJobThatRepaysThem) {
+  using enum GpuMethod;
+  const auto contenders = [](const Job& job, const Tuning& tuning = {}) {
+    return plan_gpu(job, {}, 70 * gib, 64 * gib, tuning).contenders.members();
+  };
+  const Job vast = fit_job(10'000'000, 768, 65'536);
+  EXPECT_TRUE(contenders(fit_job(1'000'000, 128, 1000)).empty());
+  EXPECT_EQ(contenders(fit_job(10'000'000, 128, 20'000)), (std::vector{fused, fused_int8}));
+  EXPECT_EQ(contenders(vast), (std::vector{fused, fused_int8, fused_prefix, cublas, cublas_int8}));
+  EXPECT_TRUE(contenders(vast, {.gpu_method = "cublas"}).empty());
+
+  // The others take memory, which the plan needs first.
+  const Plan alone = plan_gpu(vast, {}, 70 * gib, 64 * gib, {.gpu_method = "fused-int8"}).summary;
+  const GpuPlan tight = plan_for(vast, alone.peak_device_bytes + mib);
+  EXPECT_EQ(tight.summary.rung, Rung::resident);
+  EXPECT_FALSE(tight.contenders.has(fused_prefix));
+}
+
+TEST(GpuPlan, NarrowRowsStayInTheirOwnType) {
+  for (const auto& [type, budget] :
+       {std::pair{DataType::float16, 130'000'000'000}, {DataType::int8, 60'000'000'000}}) {
+    Job job = fit_job(100'000'000, 384, 65'536, type);
+    EXPECT_EQ(plan_for(job, budget).summary.rung, Rung::resident);
+    job.place = RowPlace::device_view;
+    job.plain_view = false;
+    job.packed_view = true;
+    EXPECT_EQ(plan_for(job, budget).supply, RowSupply::in_place);
+  }
 }
 
 TEST(GpuPlan, DescendsEveryRungInOrderAsTheBudgetShrinks) {
@@ -86,7 +122,7 @@ TEST(GpuPlan, TheMinimumIsSmallAndIsExactlyEnough) {
 
 TEST(GpuPlan, HugeJobsStayWithinBudgetsAndLaunchLimits) {
   const Job job = fit_job(10'000'000'000, 4096, 10'000'000);
-  for (const int capability : {75, 90}) {
+  for (const int capability : {70, 75, 90}) {
     for (const std::int64_t budget : {16 * mib, gib, 80 * gib, too_many_bytes / 2}) {
       const GpuPlan plan = plan_gpu(job, {.compute_capability = capability}, budget, gib, {});
       EXPECT_GT(plan.summary.peak_device_bytes, 0);
@@ -116,7 +152,7 @@ TEST(GpuPlan, BatchesKeepToTheHostBudget) {
 }
 
 TEST(GpuPlan, ScoreTilesFitTheCache) {
-  const GpuSpec spec{.compute_capability = 75, .l2_bytes = 4 * mib};
+  const GpuSpec spec{.compute_capability = 70, .l2_bytes = 4 * mib};
   const GpuPlan plan = plan_for(fit_job(10'000'000, 128, 200'000), 14 * gib, spec);
   ASSERT_EQ(plan.method, GpuMethod::cublas);
   EXPECT_LE(4 * plan.score_rows * plan.score_columns, spec.l2_bytes / 2);

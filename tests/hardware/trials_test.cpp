@@ -12,7 +12,7 @@
 #include <random>
 #include <tilemeans/tilemeans.hpp>
 
-#include "kernels/cuda/fused_screen.cuh"
+#include "kernels/cuda/kernels.hpp"
 #include "src/api/tuned.hpp"
 #include "tests/sim/simulated.hpp"
 
@@ -163,16 +163,14 @@ TEST_F(FullCard, RepeatedFitsGiveAllMemoryBack) {
   EXPECT_GE(free_bytes(), before);
 }
 
-/// Has a kernel read through a null pointer, which the context does not survive.
+/// Has a kernel write through a null pointer, which the context does not survive.
 void kill_context() {
 #ifdef TILEMEANS_SIMULATED
   sim::Machine machine = sim::machine();
   machine.fault_at_launch = sim::counters().launches + 1;
   sim::change(machine);
 #endif
-  detail::ScreenTask task{};
-  task.work.segment_count = task.work.row_count = 1;
-  ASSERT_EQ(detail::launch_fused_screen(task, nullptr), cudaSuccess);
+  ASSERT_EQ(detail::set_infinite(nullptr, 1, nullptr), cudaSuccess);
   EXPECT_EQ(classify_error(cudaGetErrorString(cudaDeviceSynchronize())), ErrorKind::device_fault);
 }
 

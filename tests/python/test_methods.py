@@ -94,3 +94,19 @@ def test_partial_fit_goes_on_from_a_saved_model(blobs, tmp_path):
 def test_bad_parameters_are_named(blobs, parameter):
     with pytest.raises(InvalidArgument, match=repr(next(iter(parameter)))):
         KMeans(**parameter).fit(blobs)
+
+
+def test_a_gpu_method_is_checked_and_changes_nothing(blobs):
+    named = KMeans(20, gpu_method="fused-int8").fit(blobs)
+    np.testing.assert_array_equal(named.labels_, KMeans(20).fit(blobs).labels_)
+    assert named.report_.race == ()
+    with pytest.raises(InvalidArgument, match="no GPU method 'int4'; choose from fused, "):
+        KMeans(20, gpu_method="int4").fit(blobs)
+
+
+def test_a_pickle_without_a_gpu_method_or_a_race_opens(blobs):
+    fitted = KMeans(20).fit(blobs)
+    del fitted.__dict__["gpu_method"], fitted.report_.__dict__["race"]
+    opened = pickle.loads(pickle.dumps(fitted))
+    assert (opened.get_params()["gpu_method"], opened.report_.race) == (None, ())
+    np.testing.assert_array_equal(opened.predict(blobs), fitted.labels_)

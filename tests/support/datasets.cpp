@@ -86,7 +86,10 @@ std::vector<Way> every_way() {
   add(Device::cpu(), 3, {.method = "boxes", .row_tile = 320, .centroid_tile = 128});
   if (!has_gpu()) return ways;
   add(Device::cuda(), 1, {.method = "fused", .centroid_tile = 64});
+  add(Device::cuda(), 1, {.method = "fused-int8", .row_tile = 200, .most_rivals = 2});
+  add(Device::cuda(), 1, {.method = "fused-prefix", .centroid_tile = 64, .most_rivals = 4});
   add(Device::cuda(), 1, {.method = "cublas", .row_tile = 128, .centroid_tile = 64});
+  add(Device::cuda(), 1, {.method = "cublas-int8"});
   add(Device::cuda(), 2, {.method = "direct", .row_tile = 300});
   add(Device::cuda(), 1, {.method = "boxes"});
   return ways;

@@ -218,6 +218,9 @@ void add_machine_flags(CLI::App& app, Arguments& to) {
   Execution& execution = to.options.execution;
   flags.value("--device", "DEVICE", "auto (the default), cpu, cuda or cuda:N",
               [&execution](Text text) { execution.device = Device::parse(text); });
+  flags.value("--gpu-method", "NAME",
+              "One of the paths that `devices` lists (default: a long job times them)",
+              [&execution](Text text) { execution.gpu_method = text; });
   flags.count("--threads", "CPU threads (default: all that are usable)", execution.threads, 0,
               most_threads);
   flags.size("--host-memory", "Budget for reading and clustering (default: what is available)",

@@ -41,6 +41,15 @@ std::string device_text(const Plan& plan) {
   return to_string(plan.device) + (on_cpu ? ", " + counted(plan.threads, "thread") : "");
 }
 
+std::string race_text(const std::vector<MethodRate>& race) {
+  std::string text = race.front().method + " won";
+  for (const MethodRate& rate : std::span(race).subspan(1)) {
+    const double share = rate.pairs_per_second / race.front().pairs_per_second;
+    text += ", " + rate.method + " had " + std::to_string(std::lround(100 * share)) + "%";
+  }
+  return text + " of its speed";
+}
+
 std::string memory_text(std::int64_t host, std::int64_t device) {
   return byte_size(host) + " on the host" +
          (device > 0 ? ", " + byte_size(device) + " on the GPU" : "");
@@ -218,6 +227,7 @@ std::vector<Fact> machine_facts(const Run& run) {
   }
   std::vector<Fact> facts{
       {"Device", device_text(report.plan)}, {"Memory", memory + ")"}, {"Time", time}};
+  if (!report.race.empty()) facts.emplace(facts.begin() + 1, "Race", race_text(report.race));
   if (!run.ranks.empty()) facts.emplace(facts.begin(), "Ranks", ranks_text(run.ranks));
   return facts;
 }

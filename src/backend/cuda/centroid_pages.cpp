@@ -5,8 +5,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/cuda/kernels.hpp"
-
 namespace tilemeans::detail {
 namespace {
 
@@ -26,7 +24,7 @@ CentroidPages::CentroidPages(const Job& job, const GpuPlan& plan, const GpuWorks
       device_(device),
       stream_(stream),
       frame_sample_(frame_sample),
-      frame_(host.centre, host.proposed_centre) {}
+      frame_(host) {}
 
 void CentroidPages::begin(Centroids centroids, bool assigns) {
   const bool is_first = all_.count == 0;
@@ -34,11 +32,14 @@ void CentroidPages::begin(Centroids centroids, bool assigns) {
   if (job_.serves && !is_first) return;
   all_ = centroids;
   loaded_ = -1;
-  has_new_frame_ = plan_.residents.has_arrays() ? is_first && frame_.fit_to(frame_sample_)
-                                                : frame_.fit_to(centroids);
+  has_new_frame_ = plan_.residents.has_arrays()
+                       ? is_first && frame_.fit_to(frame_sample_, frame_sample_)
+                       : frame_.fit_to(centroids, frame_sample_);
   if (has_new_frame_) {
-    bounds_ = make_bound_model(job_.features, frame_.scale(), plan_.bound_scale);
+    bounds_ = make_bound_model(job_.features, frame_.scale());
     stream_.copy(device_.centre, frame_.centre(), job_.features);
+    if (device_.narrow_centre != nullptr && frame_.narrow_centre() != nullptr)
+      stream_.copy(device_.narrow_centre, frame_.narrow_centre(), job_.features);
   }
   const bool remembered = remembers_;
   assigns_ = assigns && centroids.count > 1;
@@ -50,26 +51,26 @@ void CentroidPages::begin(Centroids centroids, bool assigns) {
 void CentroidPages::load(std::int64_t page) {
   if (page == loaded_) return;
   loaded_ = page;
-  const Centroids values =
+  ++loads_;
+  const Centroids given =
       all_.slice(first(), std::min(plan_.page_centroids, all_.count - first()));
-  const std::int64_t count = values.count * job_.features;
+  const std::int64_t count = given.count * job_.features;
   // A fit's centroids are exact in its rows' type.
   fits_float_ =
       std::abs(frame_.exponent()) < FLT_MAX_EXP - 2 && job_.features < (1 << 20) &&
-      (plan_.residents.has_arrays() || std::all_of(values.values, values.values + count, is_float));
+      (plan_.residents.has_arrays() || std::all_of(given.values, given.values + count, is_float));
 
   if (reads_history()) {
-    follow_motion(values);
+    follow_motion(given);
   } else {
-    stream_.copy(device_.centroids, values.values, count);
+    stream_.copy(device_.centroids, given.values, count);
   }
   if (!continues_) {
-    layout_.centroids = static_cast<std::int32_t>(values.count);
+    layout_.centroids = static_cast<std::int32_t>(given.count);
     cut_into_groups();
   }
-  if (is_screen(plan_.method)) round();
   if (plan_.method != GpuMethod::boxes) return;
-  check_launch(make_boxes({device_.centroids, job_.features, size(), true}, device_.order,
+  check_launch(make_boxes(values(), device_.order,
                           centroids_per_box, device_.centroid_boxes, stream_.get()),
                "make_boxes");
 }
@@ -90,8 +91,8 @@ void CentroidPages::follow_motion(Centroids page) {
 void CentroidPages::cut_into_groups() {
   std::int32_t& group_size = layout_.group_size;
   group_size = round_up(ceil_div(size(), plan_.groups), screen_position_multiple);
-  // The fused screen takes wide centroids two tiles at a time.
-  if (job_.features > most_resident_features && group_size > screen_position_multiple)
+  // The fused screen may take positions two tiles at a time.
+  if (is_fused(plan_.method) && group_size > screen_position_multiple)
     group_size = round_up(group_size, 2 * screen_position_multiple);
   check_launch(start_order(layout_, device_.order, device_.segments, stream_.get()), "start_order");
   if (!plan_.orders_centroids) return;
@@ -113,23 +114,6 @@ void CentroidPages::put_neighbours_together(std::int64_t group_size) {
                    "bisect_spans");
     }
   }
-}
-
-void CentroidPages::round() {
-  const std::int32_t positions = layout_.positions() * (reads_history() ? 2 : 1);
-  stream_.fill(device_.largest_residual, 1);
-  check_launch(
-      round_operands({.source = {device_.centroids, job_.features, positions, true},
-                      .centre = device_.centre,
-                      .bounds = bounds_,
-                      .padded_features = static_cast<std::int32_t>(padded_features(job_.features)),
-                      .rounded = device_.rounded_centroids,
-                      .norms = device_.centroid_norms,
-                      .order = device_.order,
-                      .biases = device_.biases,
-                      .largest_residual = device_.largest_residual},
-                     stream_.get()),
-      "round_operands");
 }
 
 }  // namespace tilemeans::detail

@@ -2,19 +2,18 @@
 
 #include <cstdint>
 
-#include "kernels/cuda/screen_bounds.hpp"
+#include "kernels/cuda/kernels.hpp"
 #include "src/backend/cuda/frame.hpp"
 #include "src/backend/cuda/plan/gpu_workspace.hpp"
 #include "src/backend/cuda/resources.hpp"
 
 namespace tilemeans::detail {
 
-/// Prepares a pass's centroids on the device, a page at a time, in the forms that the plan's method
-/// reads: cut into groups, rounded or boxed, and compared with the last pass's.
+/// Prepares a pass's centroids on the device, a page at a time: cut into groups or boxed, and
+/// compared with the last pass's.
 class CentroidPages {
  public:
-  /// Where the centroids are on the device, `frame_sample` has rows that stand for them on the
-  /// host.
+  /// `frame_sample` has some rows on the host. It may be empty if the centroids are there too.
   CentroidPages(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
                 const GpuHostTables& host, const OwnedStream& stream, Centroids frame_sample);
 
@@ -31,6 +30,7 @@ class CentroidPages {
   void load(std::int64_t page);
 
   // Of the pass.
+  const Frame& frame() const { return frame_; }
   const BoundModel& bounds() const { return bounds_; }
   bool has_new_frame() const { return has_new_frame_; }
   /// Whether this pass leaves a history, and whether it starts from one.
@@ -38,18 +38,22 @@ class CentroidPages {
   bool reads_history() const { return continues_ && plan_.keeps_history; }
 
   // Of the loaded page.
+  std::int64_t loads() const { return loads_; }  ///< So far, with this one.
+  DeviceRows values() const { return {device_.centroids, job_.features, size(), DataType::float64}; }
   std::int32_t first() const { return static_cast<std::int32_t>(loaded_ * plan_.page_centroids); }
   std::int32_t size() const { return layout_.centroids; }
   const GroupLayout& layout() const { return layout_; }
   std::int32_t segment_count() const { return layout_.groups() * (reads_history() ? 2 : 1); }
   /// Whether float32 holds the page and the frame's scale exactly.
   bool fits_float() const { return fits_float_; }
+  bool fits_float_with(const DeviceRows& rows) const {
+    return fits_float_ && rows.type != DataType::float64;
+  }
 
  private:
   void follow_motion(Centroids page);
   void cut_into_groups();
   void put_neighbours_together(std::int64_t group_size);
-  void round();
 
   const Job& job_;
   const GpuPlan& plan_;
@@ -66,6 +70,7 @@ class CentroidPages {
   bool continues_ = false;  ///< From the last pass's centroids, whose order still stands.
 
   std::int64_t loaded_ = -1;
+  std::int64_t loads_ = 0;
   GroupLayout layout_{};
   bool fits_float_ = false;
 };

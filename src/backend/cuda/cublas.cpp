@@ -68,16 +68,20 @@ void Cublas::use_workspace(void* memory, std::int64_t bytes) {
                "cublasSetWorkspace");
 }
 
-void Cublas::multiply(const HalfBits* rows, int row_count, const HalfBits* centroids,
-                      int centroid_count, int padded_features, float* products) {
-  const float one = 1;
-  const float zero = 0;
-  // cuBLAS is column-major, so to it this is centroids^T x rows.
-  check_status(
-      gemm_(handle_, CUBLAS_OP_T, CUBLAS_OP_N, centroid_count, row_count, padded_features, &one,
-            centroids, CUDA_R_16F, padded_features, rows, CUDA_R_16F, padded_features, &zero,
-            products, CUDA_R_32F, centroid_count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-      "cublasGemmEx");
+void Cublas::multiply(Operand operand, const std::byte* rows, int row_count,
+                      const std::byte* centroids, int centroid_count, int width, void* products) {
+  const auto multiply_as = [&](auto one, cudaDataType input, cudaDataType output,
+                               cublasComputeType_t sums, int values) {
+    const decltype(one) zero = 0;
+    // cuBLAS is column-major, so to it this is centroids^T x rows.
+    check_status(gemm_(handle_, CUBLAS_OP_T, CUBLAS_OP_N, centroid_count, row_count, values, &one,
+                       centroids, input, values, rows, input, values, &zero, products, output,
+                       centroid_count, sums, CUBLAS_GEMM_DEFAULT),
+                 "cublasGemmEx");
+  };
+  if (operand == Operand::byte)
+    return multiply_as(std::int32_t{1}, CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I, width);
+  multiply_as(1.0F, CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F, width / 2);
 }
 
 void Cublas::check_status(cublasStatus_t status, const char* call) {

@@ -18,9 +18,10 @@ class Cublas : Immovable {
 
   void use_workspace(void* memory, std::int64_t bytes);
 
-  /// products[r * centroid_count + c] = rows[r] . centroids[c], accumulated in float32.
-  void multiply(const HalfBits* rows, int row_count, const HalfBits* centroids, int centroid_count,
-                int padded_features, float* products);
+  /// products[r * centroid_count + c] = rows[r] . centroids[c], for operands of `width` bytes.
+  /// Halves are accumulated in float32, and bytes in int32.
+  void multiply(Operand operand, const std::byte* rows, int row_count, const std::byte* centroids,
+                int centroid_count, int width, void* products);
 
  private:
   // Spelled out because the header overloads it in C++.

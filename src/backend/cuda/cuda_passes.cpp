@@ -11,6 +11,12 @@ std::span<T> first_of(T* values, std::int64_t count) {
   return {values, static_cast<std::size_t>(count)};
 }
 
+std::optional<RowSample> own_sample(const BackendContext& context, const Job& job,
+                                    const GpuPlan& plan) {
+  if (!samples_rows(job, plan)) return std::nullopt;
+  return RowSample(context.all_rows, context.all_rows.view() != nullptr, context.host_memory);
+}
+
 }  // namespace
 
 /// A pass runs on its own GPU, and leaves nothing in flight if it fails.
@@ -39,10 +45,11 @@ CudaPasses::CudaPasses(const BackendContext& context, const Rows& rows, const Jo
       device_(sliced<GpuWorkspace>(job_, plan_, session.workspace.value().data())),
       transfer_(sliced<GpuTransferBuffers>(job_, plan_, session.transfer.value().data())),
       host_(sliced<GpuHostTables>(job_, plan_, table_memory_.data())),
+      sample_(own_sample(context, job_, plan_)),
       feed_(this->context(), job_, plan_, device_, transfer_, host_, session,
             job.of_call ? residents.rows : nullptr),
-      search_(job_, plan_, device_, transfer_, host_, session, residents.frame_sample,
-              this->context().poll),
+      search_(this->context(), job_, plan_, device_, transfer_, host_, session,
+              sample_ ? sample_->rows() : residents.frame_sample),
       sums_(this->context(), job_, plan_, device_, transfer_, host_, session) {
   stream_.fill(device_.abandoned, 1);
   feed_.select(rows);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <exception>
-
 #include <cstdint>
+#include <exception>
+#include <optional>
 
 #include "src/backend/cuda/row_feed.hpp"
 #include "src/backend/cuda/search.hpp"
@@ -69,6 +69,7 @@ class CudaPasses final : public Passes {
   GpuWorkspace device_;
   GpuTransferBuffers transfer_;
   GpuHostTables host_;
+  std::optional<RowSample> sample_;
   RowFeed feed_;
   Search search_;
   SumKeeper sums_;

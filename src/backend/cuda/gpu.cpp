@@ -69,6 +69,7 @@ class CudaBackend final : public GpuBackend {
               .compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, ordinal) +
                                     attribute(cudaDevAttrComputeCapabilityMinor, ordinal),
               .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
+              .multiprocessor_bytes = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal),
               .l2_bytes = attribute(cudaDevAttrL2CacheSize, ordinal),
               .single_to_double_ratio =
                   attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal)},
@@ -105,14 +106,18 @@ class CudaBackend final : public GpuBackend {
                                   LayoutRoom allowed) override {
     const DeviceScope scope(spec_.ordinal);
     Session& session = session_ ? *session_ : session_.emplace(spec_, context.poll);
-    const std::string problem = prepare(session, context.host_memory, job, plan, wanted, allowed);
-    if (problem.empty()) {
+    const std::optional<Failure> failure =
+        prepare(session, context.host_memory, job, plan, wanted, allowed);
+    if (!failure) {
       return std::make_unique<CudaPasses>(context, rows, job, plan, session,
                                           residents_ ? residents_->views() : ResidentViews{});
     }
-    strike(plan.method, problem);
-    context.warn("the " + plan.summary.method + " path is not used on GPU " +
-                 std::to_string(spec_.ordinal) + ", which is slower for it: " + problem);
+    strike(*failure);
+    // A machine need not have cuBLAS for it to race.
+    if (session.cublas || !uses_cublas(failure->method) || uses_cublas(plan.method)) {
+      context.warn("the " + std::string(to_string(failure->method)) + " path is not used on GPU " +
+                   std::to_string(spec_.ordinal) + ", which is slower for it: " + failure->problem);
+    }
     return nullptr;
   }
 
@@ -124,8 +129,12 @@ class CudaBackend final : public GpuBackend {
   KernelPath describe(GpuMethod method) {
     KernelPath path{.name = std::string(to_string(method))};
     const DeviceScope scope(spec_.ordinal);
-    if (!spec_.offers(method)) path.problem = "it needs compute capability 8.0 or later";
-    const std::int64_t widest = method == GpuMethod::boxes ? 3 : most_resident_features + 1;
+    if (const int least = least_compute_capability(method); spec_.compute_capability < least) {
+      path.problem = "it needs compute capability " + std::to_string(least / 10) + "." +
+                     std::to_string(least % 10) + " or later";
+    }
+    // The fused screen has a second kernel for wide operands.
+    const std::int64_t widest = method == GpuMethod::boxes ? 3 : 1024;
     for (const std::int64_t features : {std::min<std::int64_t>(widest, 35), widest}) {
       if (!path.problem.empty()) break;
       const Job job{
@@ -135,8 +144,8 @@ class CudaBackend final : public GpuBackend {
                                .value();
       HostMemory memory;
       try {
-        path.problem =
-            prepare(session_.emplace(spec_, [](std::int64_t) {}), memory, job, plan, {}, {});
+        Session& session = session_.emplace(spec_, [](std::int64_t) {});
+        path.problem = try_method(method, session, memory, job, plan, {}, {});
       } catch (...) {
         release();
         throw;
@@ -147,34 +156,60 @@ class CudaBackend final : public GpuBackend {
   }
 
  private:
-  /// Gives the session what the plan needs. Returns why its method cannot be used, if it cannot.
-  std::string prepare(Session& session, HostMemory& host_memory, const Job& job,
-                      const GpuPlan& plan, LayoutRoom wanted, LayoutRoom allowed) {
-    const bool needs_cublas = plan.method == GpuMethod::cublas;
-    if (needs_cublas && cublas_failures_ >= tolerated_cublas_failures)
+  struct Failure {
+    GpuMethod method;
+    std::string problem;
+  };
+
+  std::optional<Failure> prepare(Session& session, HostMemory& host_memory, const Job& job,
+                                 const GpuPlan& plan, LayoutRoom wanted, LayoutRoom allowed) {
+    std::vector<GpuMethod> methods = plan.methods();
+    // cuBLAS starts before the workspace is taken, which might leave it no room.
+    std::ranges::stable_partition(methods, uses_cublas);
+    for (const GpuMethod method : methods) {
+      std::string problem = try_method(method, session, host_memory, job, plan, wanted, allowed);
+      if (!problem.empty()) return Failure{method, std::move(problem)};
+    }
+    return std::nullopt;
+  }
+
+  /// Gives the session what the plan needs. Returns why this method cannot be used, if it cannot.
+  std::string try_method(GpuMethod method, Session& session, HostMemory& host_memory,
+                         const Job& job, const GpuPlan& plan, LayoutRoom wanted,
+                         LayoutRoom allowed) {
+    if (uses_cublas(method) && cublas_failures_ >= tolerated_cublas_failures)
       return "cuBLAS keeps failing, probably for lack of GPU memory";
     try {
-      // Before the workspace, which might leave it no room to start in.
-      if (needs_cublas && !session.cublas) session.cublas.emplace(session.stream, cublas_failures_);
+      if (uses_cublas(method) && !session.cublas)
+        session.cublas.emplace(session.stream, cublas_failures_);
+    } catch (const LaunchFailure& failure) {
+      return failure.what();
+    } catch (const OutOfMemory& error) {
+      // A contender is not worth a smaller plan.
+      if (uses_cublas(plan.method)) throw;
+      return error.what();
+    }
+    try {
       fit_buffer(session.workspace, plan.workspace_bytes, wanted.device, allowed.device,
                  [&](std::int64_t bytes) {
                    session.workspace.emplace(allocator_, bytes, session.stream);
                  });
       fit_buffer(session.transfer, plan.transfer_bytes, wanted.pinned, allowed.pinned,
                  [&](std::int64_t bytes) { session.transfer.emplace(host_memory, bytes); });
-      return run_probe(Probe(as_met_on_gpu(job, plan.residents), plan), session, card_);
+      return run_probe(Probe(as_met_on_gpu(job, plan.residents), plan, method, spec_), session, card_);
     } catch (const LaunchFailure& failure) {
-      if (plan.method == GpuMethod::direct) throw;
+      if (method == GpuMethod::direct) throw;
       return failure.what();
     }
   }
 
   /// Every other method ends in the direct one's kernels.
-  void strike(GpuMethod method, const std::string& problem) {
-    if (method == GpuMethod::direct) {
-      throw_device_error(ErrorKind::device_unavailable, problem, {.name = "the direct path"});
+  void strike(const Failure& failure) {
+    if (failure.method == GpuMethod::direct) {
+      throw_device_error(ErrorKind::device_unavailable, failure.problem,
+                         {.name = "the direct path"});
     }
-    spec_.strike(method);
+    spec_.struck.add(failure.method);
   }
 
   GpuSpec spec_;

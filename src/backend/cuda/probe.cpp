@@ -62,13 +62,15 @@ class PassedProbes {
   std::map<Kind, std::vector<unsigned>> passed_;
 };
 
-/// Each row is next to a centroid. The last centroid repeats the first, so that some rows have a
-/// tie.
+/// Each row is next to a centroid. Some centroids are there twice, and the first more often than a
+/// pair list holds, so that ties reach both ways of settling them.
 struct KnownRows {
   explicit KnownRows(const Job& job) : centroids(job.k * job.features) {
     const RandomStream random(1);
     for (std::int64_t i = 0; i < std::ssize(centroids); ++i) {
-      const std::int64_t value = i % ((job.k - 1) * job.features);
+      const std::int64_t index = i / job.features;
+      const std::int64_t original = index % 2 == 1 && index > 1 ? 0 : index % 8 == 6 ? index - 2 : index;
+      const std::int64_t value = original * job.features + i % job.features;
       centroids[i] = static_cast<double>(random.below(1 << 20, value)) * 0x1p-10;
     }
     for (std::int64_t i = 0; i < job.rows * job.features; ++i) {
@@ -146,34 +148,46 @@ void fit_rows(const Job& job, Passes& passes, Arrays& arrays, const ProbeArrays&
   passes.sum_gains(seeds, centroids.slice(2, ProbeArrays::ranked), at.jury, at.gains);
 }
 
-/// The re-check can hide a broken screen, so its scores are held to their bound. `at` is a copy of
-/// the workspace after a pass.
-bool scores_are_sound(const Job& job, const GpuWorkspace& at) {
-  const std::int64_t width = padded_features(job.features);
-  const auto widened = [&](const HalfBits* operands, std::int64_t index) {
-    std::vector<double> values(width);
-    std::vector<double> scratch(width);
-    Rows(MatrixView<Float16>{reinterpret_cast<const Float16*>(operands) + index * width, 1, width})
-        .copy_row(0, reinterpret_cast<std::byte*>(scratch.data()), values.data());
-    return values;
-  };
-  const double allowed = make_bound_model(job.features, 1, 1).accumulation;
-  const std::int64_t members = std::min<std::int64_t>(job.k, screen_position_multiple);
+std::vector<double> widened(const std::byte* operands, Level level, std::int64_t features,
+                            std::int64_t index) {
+  const std::int64_t count = operand_values(level, features);
+  const AnyView view{operands + index * operand_width(level, features),
+                     level == Level::halves ? DataType::float16 : DataType::int8,
+                     1, count, count, 1};
+  std::vector<double> values(count);
+  std::vector<double> scratch(count);
+  Rows(InputAccess::from_view(view))
+      .copy_row(0, reinterpret_cast<std::byte*>(scratch.data()), values.data());
+  return values;
+}
+
+/// The re-check can hide a broken screen, so the lowest score of each row whose list did not
+/// overflow is held to its bound. `at` is a copy of the workspace after a pass.
+bool scores_are_sound(const Job& job, Level level, const GpuWorkspace& at) {
+  const LevelBuffers& operands = at.level(level);
+  const bool is_half = level == Level::halves;
+  const double allowed =
+      make_screen_bound(operand_of(level), job.features, false, 1, 1).accumulation;
+  bool has_checked = false;
   for (std::int64_t row = 0; row < job.rows; ++row) {
-    const std::vector<double> x = widened(at.rounded_rows, row);
+    if (at.findings[row].front == no_pair) continue;
+    const std::vector<double> x = widened(operands.rows, level, job.features, row);
     double best = HUGE_VAL;
     double largest = 0;
-    for (std::int64_t position = 0; position < members; ++position) {
-      const std::vector<double> c = widened(at.rounded_centroids, position);
-      best = std::min(
-          best, std::inner_product(x.begin(), x.end(), c.begin(), double{at.biases[position]}));
-      largest = std::max<double>(largest, at.centroid_norms[position].squared);
+    for (std::int64_t position = 0; position < job.k; ++position) {
+      const std::vector<double> c = widened(operands.centroids, level, job.features, position);
+      const double bias = is_half ? double{reinterpret_cast<const float*>(operands.biases)[position]}
+                                  : reinterpret_cast<const std::int32_t*>(operands.biases)[position];
+      best = std::min(best, std::inner_product(x.begin(), x.end(), c.begin(), bias));
+      largest = std::max<double>(largest, operands.centroid_norms[position].squared);
     }
-    if (!(std::abs(at.leaders[row].best - best) <=
-          allowed * (at.row_norms[row].squared / 2 + largest)))
+    if (!(std::abs(pair_of(at.findings[row].front).score - best) <=
+          allowed * (operands.row_norms[row].squared / 2 + largest))) {
       return false;
+    }
+    has_checked = true;
   }
-  return true;
+  return has_checked;
 }
 
 /// Picks two rows and scales them, and converts two more as they are, all within the chunk's
@@ -234,7 +248,7 @@ std::string find_problem(const Probe& probe, Session& session) {
   stream.fill(workspace, workspace_bytes);
   session.wait();
   CudaPasses passes(context, rows, job, probe.plan, session,
-                    {.frame_sample = {known.centroids.data(), job.k, job.features}});
+                    {.frame_sample = {known.wide.data(), job.rows, job.features}});
   CudaArrays device_arrays(session, workspace + workspace_bytes, bytes.arrays,
                            passes.workspace().sort, pinned);
   const bool on_device = bytes.arrays > 0;
@@ -259,7 +273,7 @@ std::string find_problem(const Probe& probe, Session& session) {
   if (on_device) std::ranges::copy(device_arrays.downloaded(), found.begin());
 
   if (is_screen(probe.plan.method) &&
-      !scores_are_sound(job, sliced<GpuWorkspace>(job, probe.plan, workspace_copy))) {
+      !scores_are_sound(job, level_of(probe.plan.method), sliced<GpuWorkspace>(job, probe.plan, workspace_copy))) {
     return "it gave wrong scores in its self-test";
   }
   if (probe.converts && !conversions_are_right(known.input(job), session.transfer->data()))

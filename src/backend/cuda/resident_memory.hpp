@@ -15,11 +15,10 @@ class ResidentMemory : Immovable {
   ~ResidentMemory() { session_.wind_down(); }
 
   DeviceArrays& arrays() { return arrays_; }
-  ResidentViews views() const { return {copy_ ? &*copy_ : nullptr, frame_sample_}; }
+  ResidentViews views() const { return {copy_ ? &*copy_ : nullptr, sample_.rows()}; }
 
  private:
   CudaArrays make_arrays(const Residents& residents);
-  void sample_frame(const BackendContext& context);
   void copy_rows(const BackendContext& context, const Residents& residents);
 
   Session& session_;
@@ -28,8 +27,7 @@ class ResidentMemory : Immovable {
   TransferBuffer pinned_;
   Arena arena_;
   CudaArrays arrays_;
-  HostArray<double> frame_values_;
-  Centroids frame_sample_;
+  RowSample sample_;
   std::optional<AnyView> copy_;
 };
 

@@ -13,20 +13,12 @@ constexpr std::int64_t smallest_part_bytes = std::int64_t{1} << 19;
 
 }  // namespace
 
-AnyView rows_of(const AnyView& view, std::int64_t first, std::int64_t count) {
-  AnyView part = view;
-  part.data =
-      static_cast<const std::byte*>(view.data) + first * view.row_stride * size_of(view.type);
-  part.rows = count;
-  return part;
-}
-
-void Uploader::send(const Rows& rows, std::int64_t first, std::int64_t count, std::byte* values,
+void Uploader::send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* values,
                     double* weights) {
   for (std::int64_t done = 0; done < count; done += staging_.count) {
     const std::int64_t size = std::min(staging_.count, count - done);
     session_.wait_for(staging_free_[next_]);
-    if (values != nullptr) send_values(rows, first + done, size, values + done * rows.row_bytes());
+    if (values != nullptr) send_values(rows, type, first + done, size, values + done * rows.features() * size_of(type));
     if (weights != nullptr) {
       double* const staged = staging_.weights[next_];
       if (const double* read = rows.read_weights(first + done, size, staged); read != staged)
@@ -39,9 +31,9 @@ void Uploader::send(const Rows& rows, std::int64_t first, std::int64_t count, st
   }
 }
 
-void Uploader::send_values(const Rows& rows, std::int64_t first, std::int64_t count,
+void Uploader::send_values(const Rows& rows, DataType type, std::int64_t first, std::int64_t count,
                            std::byte* to) {
-  const std::int64_t row_bytes = rows.row_bytes();
+  const std::int64_t row_bytes = rows.features() * size_of(type);
   const std::int64_t most_parts = rows.whole().view() == nullptr
                                       ? 1
                                       : std::min<std::int64_t>(context_.pool.threads(), max_parts);
@@ -53,8 +45,9 @@ void Uploader::send_values(const Rows& rows, std::int64_t first, std::int64_t co
   const auto stage = [&](std::int64_t part, int /*worker*/) {
     const std::int64_t offset = part * part_rows;
     std::byte* scratch = staging_.rows[next_] + offset * staging_.row_bytes;
+    const auto read = is_narrow(type) ? &Rows::read_stored : &Rows::read;
     RowBlock& block = blocks[part] =
-        rows.read(first + offset, std::min(part_rows, count - offset), scratch);
+        (rows.*read)(first + offset, std::min(part_rows, count - offset), scratch);
     if (checks_) context_.check(block);
     if (rows.in_place()) block.values = std::memcpy(scratch, block.values, block.count * row_bytes);
   };
@@ -91,6 +84,8 @@ void RowFeed::select(const Rows& rows) {
   const bool is_first = rows_ == nullptr;
   rows_ = &rows;
   resident_rows_ = resident_weights_ = 0;
+  // A job that serves has room for the widest type, and takes any.
+  type_ = job_.serves ? rows.type() : type_on_gpu(job_);
   origin_ = copy_ != nullptr ? copy_ : rows.whole().on_device() ? rows.whole().view() : nullptr;
   if (origin_ == nullptr || origin_ == copy_ || !(is_first || job_.serves)) return;
   if (origin_->rows > 0) require_on_device(origin_->data, session_.spec.ordinal, "the rows");
@@ -98,7 +93,7 @@ void RowFeed::select(const Rows& rows) {
 }
 
 std::byte* RowFeed::rows_place(ChunkSpan span) const {
-  if (plan_.supply == RowSupply::resident) return device_.rows[0] + span.first * rows_->row_bytes();
+  if (plan_.supply == RowSupply::resident) return device_.rows[0] + span.first * device_row_bytes(job_);
   return device_.rows[origin_ != nullptr ? 0 : span.slot];
 }
 
@@ -114,7 +109,7 @@ Chunk RowFeed::bring(ChunkSpan span, bool with_values, bool with_weights) {
   const bool sends_weights = with_weights && span.first >= resident_weights_;
   if (sends_rows || sends_weights) {
     released_[span.slot].hold_back(session_.uploads);
-    uploader_.send(*rows_, span.first, span.count, sends_rows ? rows_place(span) : nullptr,
+    uploader_.send(*rows_, type_, span.first, span.count, sends_rows ? rows_place(span) : nullptr,
                    sends_weights ? weights_place(span) : nullptr);
     arrived_.order(session_.uploads.get(), session_.stream);
   }
@@ -124,7 +119,7 @@ Chunk RowFeed::bring(ChunkSpan span, bool with_values, bool with_weights) {
   if (needs_rows && plan_.supply == RowSupply::resident) resident_rows_ = end;
   if (sends_weights && plan_.keeps_row_state) resident_weights_ = end;
   return {.rows = {in_place ? rows_of(*origin_, span.first, span.count).data : rows_place(span),
-                   job_.features, span.count, rows_->type() == DataType::float64},
+                   job_.features, span.count, type_},
           .weights = with_weights ? weights_place(span) : nullptr,
           .first = span.first};
 }
@@ -151,7 +146,8 @@ const std::int64_t* RowFeed::list_picks(const Pick& pick, ChunkSpan span) {
 
 void RowFeed::convert(ChunkSpan span) {
   const Pick* const pick = rows_->pick();
-  const Scaling scaling = origin_ == copy_ ? Scaling{} : rows_->whole().scaling();
+  const bool is_scaled = origin_ == copy_ && !is_narrow(copy_->type);
+  const Scaling scaling = is_scaled ? Scaling{} : rows_->whole().scaling();
   check_launch(
       convert_rows({.view = rows_of(*origin_, pick != nullptr ? 0 : span.first, span.count),
                     .picked = pick != nullptr ? list_picks(*pick, span) : nullptr,

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 
-#include "src/backend/cuda/search.hpp"
+#include "src/backend/cuda/chunk.hpp"
+#include "src/backend/cuda/plan/gpu_workspace.hpp"
+#include "src/backend/cuda/session.hpp"
 #include "src/backend/passes.hpp"
 
 namespace tilemeans::detail {
@@ -13,9 +15,6 @@ struct ChunkSpan {
   std::int32_t count;
   int slot;
 };
-
-/// The rows of `view` from `first` on.
-AnyView rows_of(const AnyView& view, std::int64_t first, std::int64_t count);
 
 /// Sends rows and weights from the host on the session's upload stream, through two staging
 /// buffers, so that reading, copying and computing all overlap.
@@ -32,12 +31,12 @@ class Uploader {
   Uploader(const BackendContext& context, Session& session, const Staging& staging, bool checks)
       : context_(context), session_(session), staging_(staging), checks_(checks) {}
 
-  /// Either destination may be null.
-  void send(const Rows& rows, std::int64_t first, std::int64_t count, std::byte* values,
+  /// Either destination may be null. In a narrow `type`, rows go as they are stored.
+  void send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* values,
             double* weights);
 
  private:
-  void send_values(const Rows& rows, std::int64_t first, std::int64_t count, std::byte* to);
+  void send_values(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* to);
 
   const BackendContext& context_;
   Session& session_;
@@ -84,6 +83,7 @@ class RowFeed {
 
   const Rows* rows_ = nullptr;
   const AnyView* origin_ = nullptr;  ///< What the rows are on the device, or are picked from there.
+  DataType type_ = DataType::float32;  ///< As kernels read them.
   Event arrived_;
   Event released_[2];
   std::int64_t resident_rows_ = 0;

@@ -1,21 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <optional>
 #include <utility>
 
-#include "kernels/cuda/kernels.hpp"
-#include "src/backend/cuda/centroid_pages.hpp"
-#include "src/backend/cuda/session.hpp"
+#include "src/backend/cuda/cascade.hpp"
+#include "src/backend/cuda/method_race.hpp"
 
 namespace tilemeans::detail {
-
-/// Consecutive rows on the device.
-struct Chunk {
-  DeviceRows rows;
-  const double* weights = nullptr;  ///< Null if every row weighs 1, or the step needs no weights.
-  std::int64_t first = 0;
-};
 
 enum class Goal {
   labels,
@@ -24,16 +16,18 @@ enum class Goal {
   gains,            ///< For `add_gains`.
 };
 
-/// Queues the kernels that find a chunk's nearest centroids, by the plan's method:
+/// Queues the kernels that find a chunk's nearest centroids, by the method that leads the race:
 ///
-///   select groups by the history > screen them > judge the scores > re-check > choose
+///   select groups by the history > screen them > settle the pairs that are left
+///
+/// Rows that have too many pairs left, or no screen, meet their groups in the re-check.
 ///
 /// A pass takes the chunks in order.
 class Search {
  public:
-  Search(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
-         const GpuTransferBuffers& transfer, const GpuHostTables& host, Session& session,
-         Centroids frame_sample, const std::function<void(std::int64_t)>& poll);
+  Search(const BackendContext& context, const Job& job, const GpuPlan& plan,
+         const GpuWorkspace& device, const GpuTransferBuffers& transfer, const GpuHostTables& host,
+         Session& session, Centroids frame_sample);
 
   /// Kernels add to `counts` the pairs that only they know of.
   void begin(Centroids centroids, Goal goal, PassCounts* counts);
@@ -50,31 +44,30 @@ class Search {
   Limb take_uncounted_pairs() { return std::exchange(uncounted_pairs_, 0); }
 
  private:
+  bool assigns() const { return goal_ == Goal::labels || goal_ == Goal::labels_and_distances; }
+  GpuMethod fit_for_goal(GpuMethod method) const;
   void search_page(const Chunk& chunk, std::int32_t* labels, const double* ceilings);
+  void search_groups(const Cascade::Request& request);
   void search_by_boxes(const Chunk& chunk, std::int32_t* labels);
-  Decisions decisions_for(const Chunk& chunk, std::int32_t* labels, const double* ceilings) const;
-  Recheck narrow_down(const Chunk& chunk, const Decisions& decisions);
-  void screen(const Chunk& chunk, const SegmentWork& work);
-  void screen_with_cublas(const HalfBits* rows, const SegmentWork& work);
+  Cascade::Request request_for(GpuMethod method, const Chunk& chunk, std::int32_t* labels,
+                               const double* ceilings) const;
+  std::optional<Recheck> narrow_down(const Cascade::Request& request);
   LaunchLimits launch_limits() const;
   void pace(const Chunk& chunk) const;
-  bool needs_preparing(const Chunk& chunk);
-  std::int64_t prepared_offset(const Chunk& chunk) const {
-    return plan_.keeps_prepared ? chunk.first : 0;
-  }
 
+  const BackendContext& context_;
+  const Job& job_;
   const GpuPlan& plan_;
   const GpuWorkspace& device_;
-  const GpuTransferBuffers& transfer_;
   Session& session_;
   const OwnedStream& stream_;
-  const std::function<void(std::int64_t)>& poll_;
-  std::int32_t padded_features_;
-  std::int64_t row_count_;
+  std::int64_t padded_features_;
   CentroidPages pages_;
+  Cascade cascade_;
+  MethodRace race_;
 
   Goal goal_ = Goal::labels;
-  std::int64_t prepared_end_ = 0;  ///< Rows before this one are prepared, in the present frame.
+  PreparedRows boxed_;
   PassCounts* counts_ = nullptr;
   Limb uncounted_pairs_ = 0;
 };

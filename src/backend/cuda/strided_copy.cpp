@@ -1,11 +1,10 @@
 // Copies between a caller's device memory and the host. They take no device memory.
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "src/backend/cuda/gpu.hpp"
-#include "src/backend/cuda/row_feed.hpp"
+#include "src/backend/cuda/resources.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -27,19 +26,6 @@ struct FollowingStream {
   Event caller_ready;
   OwnedStream stream;
 };
-
-/// Copies a host view into rows that are `row_stride` values apart.
-void pack_rows(const AnyView& view, std::byte* rows, std::int64_t row_stride) {
-  const std::int64_t size = size_of(view.type);
-  const std::int64_t run = view.feature_stride == 1 ? view.features : 1;
-  for (std::int64_t row = 0; row < view.rows; ++row) {
-    for (std::int64_t feature = 0; feature < view.features; feature += run) {
-      const std::int64_t index = row * view.row_stride + feature * view.feature_stride;
-      std::memcpy(rows + (row * row_stride + feature) * size,
-                  static_cast<const std::byte*>(view.data) + index * size, run * size);
-    }
-  }
-}
 
 void download_columns(const AnyView& view, const OwnedStream& stream, std::byte* out) {
   const std::int64_t size = size_of(view.type);

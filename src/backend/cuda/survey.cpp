@@ -172,7 +172,7 @@ class CudaSurvey final : public DeviceSurvey {
         const bool weighs = with_weights && rows.weighted();
         if (weighs) upload_weights(rows, first, count, at);
         visit(Chunk{{plain_rows(rows, first, count, at, largest), features_, count,
-                     rows.type() == DataType::float64},
+                     rows.type()},
                     weighs ? at.weights : nullptr,
                     first},
               at);

@@ -86,6 +86,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Afterwards move centres from where they are least useful, while that lowers the inertia.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" takes a GPU if one works, and may finish on the CPU.
+    gpu_method : str or None, default=None
+        How a GPU assigns rows: "fused", "fused-int8", "fused-prefix", "cublas", "cublas-int8",
+        "direct" or "boxes". None times them in a long fit. All give the same result.
     n_threads : int or None, default=None
         None follows OMP_NUM_THREADS, or else the CPU affinity and quota.
     device_memory, host_memory : int, str or None, default=None
@@ -129,7 +132,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     n_features_in_: int
     feature_names_in_: NDArray[np.object_]
     report_: Report
-    overwrite: bool = False  # For pickles that lack it.
+    # For pickles that lack them.
+    overwrite: bool = False
+    gpu_method: str | None = None
 
     def __init__(
         self,
@@ -148,6 +153,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         sample: int | None = None,
         refine: bool = False,
         device: str = "auto",
+        gpu_method: str | None = None,
         n_threads: int | None = None,
         device_memory: int | str | None = None,
         host_memory: int | str | None = None,
@@ -172,6 +178,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.sample = sample
         self.refine = refine
         self.device = device
+        self.gpu_method = gpu_method
         self.n_threads = n_threads
         self.device_memory = device_memory
         self.host_memory = host_memory

@@ -48,6 +48,14 @@ class Timings:
 
 
 @dataclass(frozen=True)
+class MethodRate:
+    """How fast one of a GPU's methods was on a slice of the rows."""
+
+    method: str
+    pairs_per_second: float
+
+
+@dataclass(frozen=True)
 class Report:
     """How a result came about. Unlike the result, this depends on the machine."""
 
@@ -57,6 +65,8 @@ class Report:
     peak_device_bytes: int
     fallbacks: list[Fallback]
     warnings: list[str]
+    race: tuple[MethodRate, ...] = ()
+    """The last race between a GPU's methods, with the winner first."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Execution:
         device_memory: int,
         host_memory: int,
         spill_dir: str | PathLike[str] | None,
+        gpu_method: str | None,
     ) -> None: ...
 
 class Init(enum.Enum):

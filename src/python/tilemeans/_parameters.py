@@ -88,6 +88,7 @@ def execution_of(estimator: KMeans) -> Execution:
         _size("device_memory", estimator.device_memory),
         _size("host_memory", estimator.host_memory),
         estimator.spill_dir,
+        None if estimator.gpu_method is None else str(estimator.gpu_method),
     )
 
 

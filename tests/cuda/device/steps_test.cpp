@@ -49,6 +49,23 @@ TEST_F(GpuSteps, EveryMethodMatchesOnAwkwardShapes) {
   }
 }
 
+TEST_F(GpuSteps, RowsWhosePairListsOverflowGetTheSameAnswers) {
+  for (const std::string& method : methods_for(40)) {
+    for (const std::int32_t most_rivals : {1, 3}) {
+      SCOPED_TRACE(method + ", lists of " + std::to_string(most_rivals));
+      // Every row is there three times, so centroids are too, and no screen can part them.
+      const Table<double> once = blobs<double>(100, 40, 3);
+      Table<double> table{40, {}};
+      for (int copy = 0; copy < 3; ++copy)
+        table.values.insert(table.values.end(), once.values.begin(), once.values.end());
+      StepRig rig(table, {.k = 230,
+                          .tuning = {.method = method, .centroid_tile = 64, .most_rivals = most_rivals},
+                          .single_precision = most_rivals == 1});
+      check_a_fit(rig, 230, 3);
+    }
+  }
+}
+
 TEST_F(GpuSteps, EveryKernelVariantMatchesAtEveryTile) {
   for (const std::string& method : methods_for(40)) {
     for (const auto& [row_tile, centroid_tile] : {std::pair{0, 0}, {1000, 64}}) {
@@ -62,7 +79,7 @@ TEST_F(GpuSteps, EveryKernelVariantMatchesAtEveryTile) {
   }
 }
 
-TEST_F(GpuSteps, LeadersAreCarriedAcrossScoreTiles) {
+TEST_F(GpuSteps, FindingsAreCarriedAcrossScoreTiles) {
   // More than 32 groups' worth of centroids, so that a group spans two tiles.
   StepRig rig(
       blobs<double>(2200, 3),
@@ -101,23 +118,23 @@ TEST_F(GpuSteps, HostileValuesStayExact) {
 
 /// Rows scattered about the midpoints of pairs of centroids, by about as much as rounding moves
 /// them.
-Table<double> near_ties(std::int64_t pairs, std::int64_t rows) {
+Table<double> near_ties(std::int64_t pairs, std::int64_t rows, double closeness) {
   Noise noise(1);
   Table<double> table{1, {}};
   for (std::int64_t i = 0; i < 2 * pairs; ++i)
     table.values.push_back(static_cast<double>(i) + noise() / 4);
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::int64_t first = 2 * (row % pairs);
-    table.values.push_back((table.values[first] + table.values[first + 1]) / 2 + noise() / 400);
+    table.values.push_back((table.values[first] + table.values[first + 1]) / 2 + noise() / closeness);
   }
   return table;
 }
 
 TEST_F(GpuSteps, AQuarterOfTheScreensBoundGivesWrongLabels) {
   for (const std::string& method : methods_for(1)) {
-    if (method != "fused" && method != "cublas") continue;
+    if (method == "direct" || method == "boxes" || method == "fused-prefix") continue;
     for (const double bound_scale : {1.0, 0.25}) {
-      StepRig rig(near_ties(4, 1500),
+      StepRig rig(near_ties(4, 1500, method.ends_with("int8") ? 25 : 400),
                   {.k = 8, .tuning = {.method = method, .bound_scale = bound_scale}});
       EXPECT_EQ(static_cast<bool>(rig.check_labels(rig.rows(0, 8))), bound_scale == 1)
           << method << " at " << bound_scale;

@@ -12,9 +12,6 @@ namespace {
 constexpr std::int64_t kib = 1024;
 constexpr std::int64_t mib = 1024 * kib;
 
-/// Beyond this the bound on the tensor cores' accumulation is too wide to decide anything.
-constexpr std::int64_t max_screen_features = 65536;
-
 /// Positions are 32-bit, and a history doubles them.
 constexpr std::int64_t max_page_centroids = std::int64_t{1} << 29;
 constexpr std::int64_t max_chunk_rows = std::int64_t{1} << 24;
@@ -23,31 +20,16 @@ constexpr std::int64_t smallest_tile = screen_position_multiple;
 /// The optional memory of a fit, in the order in which it is given up.
 enum class Extras { all, no_bounds, no_prepared, no_history, none };
 
-bool suits(GpuMethod method, const Job& job) {
-  if (job.task == Task::transform) return method == GpuMethod::direct;
-  if (method == GpuMethod::boxes) return job.features <= max_box_features;
-  return method == GpuMethod::direct || job.features <= max_screen_features;
-}
-
-std::optional<GpuMethod> forced_method(const Job& job, const GpuSpec& spec, const Tuning& tuning) {
-  for (const GpuMethod method : gpu_methods) {
-    if (tuning.method == to_string(method) && spec.offers(method) && suits(method, job)) {
-      return method;
-    }
-  }
-  return std::nullopt;
-}
-
-GpuMethod fastest_method(const Job& job, const GpuSpec& spec) {
-  const auto usable = [&](GpuMethod method) { return spec.offers(method) && suits(method, job); };
-  // Sorting a small batch costs more than it saves.
-  if (job.features <= 4 && !job.serves && usable(GpuMethod::boxes)) return GpuMethod::boxes;
-  // Padded to a whole tensor-core step, so few features gain nothing from a screen.
-  if (job.features <= 8) return GpuMethod::direct;
-  if (usable(GpuMethod::fused)) return GpuMethod::fused;
-  // Starting cuBLAS takes longer than a small job does.
-  const std::int64_t work = saturating_product(saturating_product(job.rows, job.k), job.features);
-  return usable(GpuMethod::cublas) && work >= 256 * mib ? GpuMethod::cublas : GpuMethod::direct;
+/// The fewest features, from 35 on, for which the fused screen takes the same kernel as for these.
+std::int64_t features_like(std::int64_t features, GpuMethod method, const GpuSpec& spec) {
+  const FusedRoom room{spec.multiprocessor_bytes, spec.compute_capability >= 80};
+  const auto rows_stay = [&](std::int64_t count) {
+    return room.layout(operand_width(level_of(method), count)).rows_stay;
+  };
+  std::int64_t fewest = 35;
+  while (is_fused(method) && fewest < features && rows_stay(fewest) != rows_stay(features))
+    fewest += step_bytes;
+  return fewest;
 }
 
 /// Walks down the ladder for one method.
@@ -67,8 +49,8 @@ class PlanSearch {
 
   std::optional<GpuPlan> fastest() const {
     if (job_.k <= whole_page_) {
-      if (auto plan = unstreamed()) return plan;
-      if (auto plan = streamed()) return plan;
+      if (auto plan = unstreamed()) return with_contenders(*plan);
+      if (auto plan = streamed()) return with_contenders(*plan);
     }
     return residents_.has_arrays() ? std::nullopt : paged();
   }
@@ -90,17 +72,36 @@ class PlanSearch {
       for (const Extras extras : {Extras::all, Extras::no_bounds, Extras::no_prepared}) {
         GpuPlan plan = shaped(chunk, whole_page_, host_budget_);
         if (fit) keep(extras, plan);
-        // Converting a device view again costs little, so that copy is optional too.
-        const bool copies = job_.place != RowPlace::device_view || extras != Extras::no_prepared;
-        if (fit && copies && !job_.one_pass && plan.supply == RowSupply::chunked)
-          plan.supply = RowSupply::resident;
-        const Rung full_tiles = extras == Extras::all ? Rung::resident : Rung::lean;
-        if (auto fitted = within_budgets(plan, chunk < largest ? Rung::tiled : full_tiles)) {
-          return fitted;
-        }
+        const Rung lean = chunk < largest ? Rung::tiled : Rung::lean;
+        const Rung rung = chunk == largest && extras == Extras::all ? Rung::resident : lean;
+        const bool copies = fit && !job_.one_pass && plan.supply == RowSupply::chunked;
+        GpuPlan copying = plan;
+        if (copies) copying.supply = RowSupply::resident;
+        if (auto fitted = within_budgets(copying, rung)) return fitted;
+        // Converting a device view again costs little, so that copy is the first thing to go.
+        if (!copies || job_.place != RowPlace::device_view) continue;
+        if (auto fitted = within_budgets(plan, lean)) return fitted;
       }
     }
     return std::nullopt;
+  }
+
+  /// Lets the methods race that fit beside the plan as it is.
+  GpuPlan with_contenders(GpuPlan plan) const {
+    if (!is_screen(method_) || named_method(job_, spec_, tuning_)) return plan;
+    for (const GpuMethod method : worth_racing(job_, spec_, tuning_).members()) {
+      if (method == method_) continue;
+      GpuPlan wider = plan;
+      wider.contenders.add(method_);
+      wider.contenders.add(method);
+      add_screens(method, wider);
+      wider = summarised(wider, plan.summary.rung);
+      if (wider.summary.peak_device_bytes <= device_budget_ &&
+          wider.summary.peak_host_bytes <= host_budget_) {
+        plan = wider;
+      }
+    }
+    return plan;
   }
 
   std::optional<GpuPlan> streamed() const {
@@ -169,24 +170,40 @@ class PlanSearch {
     plan.staging_rows = std::clamp<std::int64_t>(staging / staged_row_bytes(job_), 1, chunk);
 
     // A row costs some 40 bytes of traffic per group, which 2^16 multiply-adds hide.
-    const std::int64_t width = padded_features(job_.features);
+    const std::int64_t width = round_up<std::int64_t>(job_.features, step_bytes);
     const std::int64_t members = tuning_.centroid_tile > 0
                                      ? tuning_.centroid_tile
                                      : std::max<std::int64_t>(128, 65536 / width);
     const std::int64_t group_size = round_up(members, smallest_tile);
     plan.groups = static_cast<int>(std::min<std::int64_t>(ceil_div(page, group_size), max_groups));
-
-    if (method_ == GpuMethod::cublas) {
-      // Scores and gathered rows are read back at once, so they get half of the L2 cache.
-      const std::int64_t widest = tuning_.centroid_tile > 0 ? group_size : 2048;
-      plan.score_columns =
-          std::min(round_up(ceil_div<std::int64_t>(page, plan.groups), smallest_tile), widest);
-      const std::int64_t rows = spec_.l2_bytes / 2 / (4 * plan.score_columns + 2 * width);
-      plan.score_rows = std::min(chunk, std::max(rows - rows % smallest_tile, smallest_tile));
-      plan.cublas_bytes = std::clamp(4 * plan.score_rows * plan.score_columns, 16 * kib,
-                                     spec_.compute_capability >= 90 ? 32 * mib : 4 * mib);
-    }
+    if (tuning_.most_rivals > 0) plan.most_rivals = plan.most_prefix_rivals = tuning_.most_rivals;
+    if (is_screen(method_)) add_screens(method_, plan);
     return plan;
+  }
+
+  /// Adds a screen, and the finer ones that it may need.
+  void add_screens(GpuMethod screen, GpuPlan& plan) const {
+    plan.screens.add(screen);
+    if (uses_cublas(screen)) shape_score_tiles(plan);
+    if (screen != GpuMethod::fused_prefix && plan.page_centroids <= plan.most_rivals + 1) return;
+    const std::optional<GpuMethod> finer = finer_screen(screen, job_, spec_);
+    plan.finer[static_cast<std::size_t>(screen)] = finer;
+    if (finer) add_screens(*finer, plan);
+  }
+
+  /// Scores and gathered rows are read back at once, so they get half of the L2 cache.
+  void shape_score_tiles(GpuPlan& plan) const {
+    const std::int64_t widest =
+        round_up(tuning_.centroid_tile > 0 ? tuning_.centroid_tile : 2048, smallest_tile);
+    plan.score_columns = std::min(
+        round_up(ceil_div<std::int64_t>(plan.page_centroids, plan.groups), 2 * smallest_tile),
+        std::min(widest, round_up(plan.page_centroids, smallest_tile)));
+    const std::int64_t rows =
+        spec_.l2_bytes / 2 / (4 * plan.score_columns + operand_width(Level::halves, job_.features));
+    plan.score_rows =
+        std::min(plan.chunk_rows, std::max(rows - rows % smallest_tile, smallest_tile));
+    plan.cublas_bytes = std::clamp(4 * plan.score_rows * plan.score_columns, 16 * kib,
+                                   spec_.compute_capability >= 90 ? 32 * mib : 4 * mib);
   }
 
   void keep(Extras extras, GpuPlan& plan) const {
@@ -194,8 +211,10 @@ class PlanSearch {
     plan.keeps_sums = true;
     plan.keeps_row_state = extras < Extras::none;
     plan.keeps_history = prunes && extras < Extras::no_history;
-    plan.keeps_prepared =
-        method_ != GpuMethod::direct && !job_.one_pass && extras < Extras::no_prepared;
+    // Narrow rows are rounded again in every pass, as a copy would be about as large as they are.
+    const bool saves_reading = !is_screen(method_) || !is_narrow(type_on_gpu(job_));
+    plan.keeps_prepared = method_ != GpuMethod::direct && saves_reading && !job_.one_pass &&
+                          extras < Extras::no_prepared;
     plan.keeps_bounds = prunes && is_screen(method_) && extras == Extras::all;
     if (plan.keeps_bounds) plan.orders_centroids = true;
   }
@@ -216,13 +235,18 @@ class PlanSearch {
   }
 
   GpuPlan summarised(GpuPlan plan, Rung rung) const {
-    const ProbeBytes probe(Probe(job_, plan));
-    plan.workspace_bytes = std::max(bytes_of<GpuWorkspace>(job_, plan), probe.device);
-    plan.transfer_bytes = std::max(
-        {bytes_of<GpuTransferBuffers>(job_, plan), probe.pinned, 2 * residents_.staging_bytes});
+    plan.workspace_bytes = bytes_of<GpuWorkspace>(job_, plan);
+    plan.transfer_bytes =
+        std::max(bytes_of<GpuTransferBuffers>(job_, plan), 2 * residents_.staging_bytes);
+    for (const GpuMethod method : plan.methods()) {
+      const ProbeBytes probe(Probe(job_, plan, method, spec_));
+      plan.workspace_bytes = std::max(plan.workspace_bytes, probe.device);
+      plan.transfer_bytes = std::max(plan.transfer_bytes, probe.pinned);
+    }
     const ResidentBytes resident(residents_, job_.features);
     const std::int64_t host_bytes =
         plan.transfer_bytes + resident.host + bytes_of<GpuHostTables>(job_, plan) +
+        (samples_rows(job_, plan) ? row_sample_bytes(job_.features) : 0) +
         (holds_host_labels(plan) ? saturating_product(job_.rows, 4) : 0);
     plan.summary = {
         .device = Device::cuda(spec_.ordinal),
@@ -230,7 +254,7 @@ class PlanSearch {
         .method = std::string(to_string(method_)),
         .threads = job_.threads,
         .row_tile = plan.chunk_rows,
-        .centroid_tile = method_ == GpuMethod::cublas ? plan.score_columns : plan.page_centroids,
+        .centroid_tile = uses_cublas(method_) ? plan.score_columns : plan.page_centroids,
         .bound_groups = plan.keeps_bounds ? plan.groups : 0,
         .peak_host_bytes = std::min(host_bytes, too_many_bytes),
         .peak_device_bytes = std::min(plan.workspace_bytes + resident.device, too_many_bytes)};
@@ -249,16 +273,17 @@ class PlanSearch {
 
 }  // namespace
 
-std::string_view to_string(GpuMethod method) {
-  constexpr std::array<std::string_view, gpu_methods.size()> names{"fused", "cublas", "direct",
-                                                                   "boxes"};
-  return names[static_cast<std::size_t>(method)];
+std::vector<GpuMethod> GpuPlan::methods() const {
+  std::vector<GpuMethod> all = screens.members();
+  std::erase(all, method);
+  all.insert(all.begin(), method);
+  return all;
 }
 
 GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget,
                  std::int64_t host_budget, const Tuning& tuning) {
-  const std::optional<GpuMethod> forced = forced_method(job, spec, tuning);
-  const PlanSearch preferred({}, job, spec, tuning, forced.value_or(fastest_method(job, spec)),
+  const std::optional<GpuMethod> forced = named_method(job, spec, tuning);
+  const PlanSearch preferred({}, job, spec, tuning, forced.value_or(likely_fastest_method(job, spec)),
                              device_budget, host_budget);
   const PlanSearch frugal({}, job, spec, tuning, forced.value_or(GpuMethod::direct), device_budget,
                           host_budget);
@@ -279,36 +304,46 @@ GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget
 std::optional<GpuPlan> plan_gpu_beside(const Residents& residents, const Job& job,
                                        const GpuSpec& spec, std::int64_t device_budget,
                                        std::int64_t host_budget, const Tuning& tuning) {
-  const GpuMethod method = forced_method(job, spec, tuning).value_or(fastest_method(job, spec));
+  const GpuMethod method = named_method(job, spec, tuning).value_or(likely_fastest_method(job, spec));
   return PlanSearch(residents, job, spec, tuning, method, device_budget, host_budget).fastest();
 }
 
 Job as_met_on_gpu(Job job, const Residents& residents) {
   const bool has_copy = job.of_call && residents.row_bytes > 0;
   if (has_copy && !job.picked_from) {
-    job.plain_view = true;
-    job.stored_type = compute_type(job.stored_type);
+    job.packed_view = true;
+    // The copy has narrow rows as they are stored, and others as they are clustered.
+    job.scaled = job.scaled && is_narrow(job.stored_type);
   }
   if (has_copy || job.picked_from == RowPlace::device_view) job.place = RowPlace::device_view;
+  if (job.place == RowPlace::device_view && job.packed_view) job.plain_view = !job.scaled;
   return job;
 }
 
-Probe::Probe(const Job& met, const GpuPlan& real)
+DataType type_on_gpu(const Job& met) {
+  const bool is_converted = met.place == RowPlace::device_view ? !met.plain_view : met.scaled;
+  return is_converted ? compute_type(met.stored_type) : met.stored_type;
+}
+
+Probe::Probe(const Job& met, const GpuPlan& real, GpuMethod method, const GpuSpec& spec)
     : plan(real), converts(met.serves || (met.place == RowPlace::device_view && !met.plain_view)) {
-  // Two groups, the second one padded, and features that end inside a second tensor-core step.
-  const bool wide = real.method == GpuMethod::fused && met.features > most_resident_features;
-  const std::int64_t features = wide                     ? most_resident_features + 3
-                                : is_screen(real.method) ? 35
-                                                         : 17;
+  // Two groups, the second one padded, and features that end inside a tensor-core step.
+  const std::int64_t features = is_screen(method) ? features_like(met.features, method, spec) : 17;
   job = {.task = met.task,
-         .rows = real.method == GpuMethod::boxes ? rows_per_box + 2 : 24,
+         .rows = method == GpuMethod::boxes ? rows_per_box + 2 : 24,
          .features = std::min(features, met.features),
          .stored_type = compute_type(met.stored_type),
-         .k = std::max(met.k, met.candidates) > centroids_per_box ? 70 : 8,
+         .k = std::max(met.k, met.candidates) >= centroids_per_box ? 70 : 8,
          .candidates = met.candidates > 0 ? 4 : 0,
          .one_pass = met.one_pass,
          .of_call = false};
   job.sums = {job.features, {.lowest = -10, .bits = 32}, {}};
+  plan.method = method;
+  plan.contenders = plan.screens = {};
+  plan.finer = {};
+  if (is_screen(method)) plan.screens.add(method);
+  if (method == GpuMethod::fused_prefix) plan.screens.add(GpuMethod::fused_int8);
+  plan.most_rivals = plan.most_prefix_rivals = GpuPlan{}.most_rivals;
   plan.supply = RowSupply::resident;
   plan.chunk_rows = plan.staging_rows = plan.score_rows = job.rows;
   plan.page_centroids = job.k;

@@ -4,55 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string_view>
+#include <vector>
 
 #include <tilemeans/report.hpp>
 
+#include "src/backend/cuda/plan/gpu_method.hpp"
 #include "src/backend/job.hpp"
 
 namespace tilemeans::detail {
 
 /// Of each buffer that rows pass through on their way to a GPU, unless one row is larger.
 inline constexpr std::int64_t smallest_staging_bytes = 64 << 10;
-
-/// The ways in which a GPU finds nearest centroids.
-enum class GpuMethod {
-  fused,   ///< A half-precision screen in one tensor-core kernel.
-  cublas,  ///< The same screen as cuBLAS products and a reduction.
-  direct,  ///< Differences in the rows' own precision.
-  boxes,   ///< Bounding boxes over rows in spatial order, for few features.
-};
-
-inline constexpr std::array gpu_methods{GpuMethod::fused, GpuMethod::cublas, GpuMethod::direct,
-                                        GpuMethod::boxes};
-
-/// The name in `Plan::method` and `Tuning::method`.
-std::string_view to_string(GpuMethod method);
-
-constexpr bool is_screen(GpuMethod method) {
-  return method == GpuMethod::fused || method == GpuMethod::cublas;
-}
-
-/// What planning needs to know of a GPU. The defaults describe a recent one.
-struct GpuSpec {
-  int ordinal = 0;
-  int compute_capability = 90;
-  int multiprocessors = 132;
-  std::int64_t l2_bytes = std::int64_t{50} << 20;
-  int single_to_double_ratio = 2;  ///< Of their speeds.
-  std::array<bool, gpu_methods.size()> struck{};
-
-  /// The terms of canonical distances that the card computes in half a second, at the least.
-  std::int64_t terms_per_launch() const {
-    return std::int64_t{multiprocessors} << (single_to_double_ratio > 4 ? 28 : 30);
-  }
-
-  void strike(GpuMethod method) { struck[static_cast<std::size_t>(method)] = true; }
-  bool offers(GpuMethod method) const {
-    return !struck[static_cast<std::size_t>(method)] &&
-           (method != GpuMethod::fused || compute_capability >= 80);
-  }
-};
 
 /// Where kernels find the rows.
 enum class RowSupply {
@@ -66,7 +28,7 @@ struct Residents {
   std::int64_t array_bytes = 0;    ///< The fit's arrays; 0 if they are on the host.
   std::int64_t state_bytes = 0;    ///< Those of them that a snapshot holds.
   std::int64_t ranked = 0;         ///< The most entries that they sort.
-  std::int64_t row_bytes = 0;      ///< A copy of all the call's rows, to pick from; or 0.
+  std::int64_t row_bytes = 0;      ///< A copy of all the call's rows; or 0.
   std::int64_t staging_bytes = 0;  ///< Of each of two buffers, through which that copy is made.
 
   bool has_arrays() const { return array_bytes > 0; }
@@ -83,6 +45,13 @@ struct GpuPlan {
   std::int64_t transfer_bytes = 0;   ///< Pinned.
 
   GpuMethod method = GpuMethod::direct;
+  MethodSet contenders{};  ///< Empty, or those that race, with `method` among them.
+  MethodSet screens{};     ///< All that may run.
+  /// For each of those, the one that takes the rows whose pair lists overflow.
+  std::array<std::optional<GpuMethod>, gpu_methods.size()> finer{};
+  std::int32_t most_rivals = 30;  ///< On a row's pair list.
+  std::int32_t most_prefix_rivals = 126;
+
   RowSupply supply = RowSupply::chunked;
   std::int64_t chunk_rows = 1;      ///< Rows that go through the kernels together.
   std::int64_t staging_rows = 1;    ///< Rows in each of the two upload buffers.
@@ -95,7 +64,7 @@ struct GpuPlan {
   // What stays on the device between passes.
   bool keeps_sums = false;       ///< Otherwise the host adds the rows up.
   bool keeps_row_state = false;  ///< Weights, and the labels that the sums stand for.
-  bool keeps_prepared = false;   ///< The rows' half-precision copy, or their spatial order.
+  bool keeps_prepared = false;   ///< The rows as `method` rounds them, or their spatial order.
   bool keeps_history = false;    ///< Each row's last label and a bound on its distance.
   bool keeps_bounds = false;     ///< A lower bound for each row and group.
 
@@ -103,6 +72,11 @@ struct GpuPlan {
   bool spills_labels = false;     ///< Without row state: whether the labels are on disk.
   bool seed_distances_on_disk = false;
   double bound_scale = 1;
+
+  bool races() const { return contenders.has(method); }
+  bool keeps(Level level) const { return keeps_prepared && level == level_of(method); }
+  /// Every method whose kernels may run, `method` first.
+  std::vector<GpuMethod> methods() const;
 };
 
 /// The fastest plan within both budgets, or else the smallest plan, whose peaks are the minimums.
@@ -118,9 +92,13 @@ std::optional<GpuPlan> plan_gpu_beside(const Residents& residents, const Job& jo
 /// The job as kernels meet it: rows that are picked from a copy on the GPU are on the GPU.
 Job as_met_on_gpu(Job job, const Residents& residents);
 
-/// A known-answer job that reaches the kernels of a plan. Every plan has room for its own.
+/// The type in which kernels read the rows of a job as they meet it.
+DataType type_on_gpu(const Job& met);
+
+/// A known-answer job that reaches the kernels of one of a plan's methods. Every plan has room for
+/// its own.
 struct Probe {
-  Probe(const Job& met, const GpuPlan& real);
+  Probe(const Job& met, const GpuPlan& real, GpuMethod method, const GpuSpec& spec);
 
   Job job;
   GpuPlan plan;

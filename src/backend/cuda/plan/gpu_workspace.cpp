@@ -23,6 +23,12 @@ std::int64_t device_sizes(const Job& job, const GpuPlan& plan) {
   return job.task != Task::transform && !job.serves && plan.page_centroids >= job.k ? job.k : 0;
 }
 
+bool has_level(const GpuPlan& plan, Level level) {
+  return std::ranges::any_of(gpu_methods, [&](GpuMethod method) {
+    return plan.screens.has(method) && level_of(method) == level;
+  });
+}
+
 bool takes_weights(const Job& job) { return job.weighted && job.task != Task::transform; }
 
 bool picks_on_device(const Job& job) {
@@ -42,12 +48,8 @@ SortBuffers take_sort_buffers(Arena& arena, std::int64_t count, std::int64_t ran
   return sort;
 }
 
-std::int64_t padded_features(std::int64_t features) {
-  return round_up<std::int64_t>(features, screen_feature_multiple);
-}
-
 std::int64_t device_row_bytes(const Job& job) {
-  return saturating_product(job.features, job.stored_type == DataType::float64 ? 8 : 4);
+  return saturating_product(job.features, size_of(type_on_gpu(job)));
 }
 
 std::int64_t staged_row_bytes(const Job& job) {
@@ -106,7 +108,7 @@ void GpuWorkspace::take_rows(const Job& job, const GpuPlan& plan, Arena& arena) 
 
 void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena) {
   order = arena.take<std::int32_t>(position_capacity(plan));
-  segments = arena.take<Segment>(max_segments);
+  segments = arena.take<Segment>(max_segments + 1);
   const bool boxes = plan.method == GpuMethod::boxes;
   if (plan.orders_centroids)
     poles = arena.take<double>(boxes ? centroid_box_count(plan) : plan.groups, job.features);
@@ -115,7 +117,7 @@ void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena
   if (is_screen(plan.method) || plan.keeps_history || job.candidates > 0) {
     open_groups = arena.take<OpenGroups>(plan.chunk_rows);
     lists = arena.take<std::int32_t>(plan.chunk_rows * plan.groups, plan.keeps_history ? 2 : 1);
-    list_sizes = arena.take<std::int32_t>(max_segments, 2);
+    list_sizes = arena.take<std::int32_t>(list_counters);
   }
   if (plan.keeps_history) {
     if (!plan.residents.has_arrays()) incoming = arena.take<double>(job.k, job.features);
@@ -128,21 +130,42 @@ void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena
 }
 
 void GpuWorkspace::take_screen(const Job& job, const GpuPlan& plan, Arena& arena) {
-  const std::int64_t width = padded_features(job.features);
-  const std::int64_t prepared = plan.keeps_prepared ? job.rows : plan.chunk_rows;
-  rounded_centroids = arena.take<HalfBits>(position_capacity(plan), width);
-  biases = arena.take<float>(position_capacity(plan));
-  centroid_norms = arena.take<RoundedNorms>(position_capacity(plan));
-  largest_residual = arena.take<float>(1);
-  rounded_rows = arena.take<HalfBits>(prepared, width);
-  row_norms = arena.take<RoundedNorms>(prepared);
-  leaders = arena.take<Leaders>(plan.chunk_rows, plan.groups);
+  narrow_centre = arena.take<float>(job.features);
+  if (job.stored_type != DataType::float64 || job.serves)
+    narrow_centroids = arena.take<float>(plan.page_centroids, job.features);
+  for (const Level which : {Level::prefix, Level::bytes, Level::halves}) {
+    if (has_level(plan, which)) take_level(which, job, plan, arena);
+  }
+  const std::int32_t rivals = has_level(plan, Level::prefix) ? plan.most_prefix_rivals : plan.most_rivals;
+  findings = arena.take<Finding>(plan.chunk_rows);
+  pairs = arena.take<ScoredPair>(plan.chunk_rows, rivals + pairs_beside_rivals);
+  undecided = arena.take<std::int32_t>(plan.chunk_rows);
   limits = arena.take<double>(plan.chunk_rows);
-  if (plan.method != GpuMethod::cublas) return;
-  if (plan.keeps_history || job.candidates > 0)
-    gathered_rows = arena.take<HalfBits>(plan.score_rows, width);
-  scores = arena.take<float>(plan.score_rows, plan.score_columns);
+  if (plan.races()) unsettled = arena.take<Limb>(1);
+  if (!plan.screens.has_cublas()) return;
+  gathered_rows =
+      arena.take<std::byte>(plan.score_rows, operand_width(Level::halves, job.features));
+  scores = arena.take<std::byte>(plan.score_rows, 4 * plan.score_columns);
   cublas = arena.take<std::byte>(plan.cublas_bytes);
+}
+
+void GpuWorkspace::take_level(Level which, const Job& job, const GpuPlan& plan, Arena& arena) {
+  const std::int64_t width = operand_width(which, job.features);
+  const std::int64_t positions = position_capacity(plan);
+  const std::int64_t rounded = plan.keeps(which) ? job.rows : plan.chunk_rows;
+  levels[static_cast<std::size_t>(which)] = {.centroids = arena.take<std::byte>(positions, width),
+                                             .biases = arena.take<std::byte>(positions, 4),
+                                             .centroid_norms = arena.take<RoundedNorms>(positions),
+                                             .largest_residual = arena.take<float>(1),
+                                             .rows = arena.take<std::byte>(rounded, width),
+                                             .row_norms = arena.take<RoundedNorms>(rounded)};
+  if (which != Level::prefix) return;
+  const std::int64_t points = std::max(plan.chunk_rows, plan.page_centroids);
+  axes = arena.take<float>(job.features, width);
+  axes_scratch =
+      arena.take<float>(job.features + std::min(plan.page_centroids, most_axes_samples), width);
+  coordinates = arena.take<float>(points, width);
+  coordinate_errors = arena.take<float>(points);
 }
 
 void GpuWorkspace::take_boxes(const Job& job, const GpuPlan& plan, Arena& arena) {
@@ -191,7 +214,8 @@ GpuTransferBuffers::GpuTransferBuffers(const Job& job, const GpuPlan& plan, Aren
     wanted = arena.take<Ranked>(wanted_count);
     gathered = arena.take<double>(wanted_count, job.features);
   }
-  if (plan.method != GpuMethod::cublas) return;
+  if (plan.races()) unsettled = arena.take<Limb>(1);
+  if (!plan.screens.has_cublas()) return;
   list_sizes = arena.take<std::int32_t>(max_segments);
   segments = arena.take<Segment>(max_segments);
 }
@@ -199,6 +223,7 @@ GpuTransferBuffers::GpuTransferBuffers(const Job& job, const GpuPlan& plan, Aren
 GpuHostTables::GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena) {
   if (job.task == Task::transform) return;
   centre = arena.take<double>(job.features);
+  narrow_centre = arena.take<float>(job.features);
   proposed_centre = arena.take<double>(job.features);
   if (picks_on_device(job)) picked = arena.take<std::int64_t>(plan.staging_rows);
   if (job.task != Task::fit || plan.residents.has_arrays()) return;
@@ -209,6 +234,14 @@ GpuHostTables::GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena) 
   }
 }
 
+std::int64_t row_sample_bytes(std::int64_t features) {
+  return frame_rows * (3 * 8 * features + 16);
+}
+
+bool samples_rows(const Job& job, const GpuPlan& plan) {
+  return !plan.residents.has_arrays() && !job.serves && has_level(plan, Level::bytes);
+}
+
 ResidentBytes::ResidentBytes(const Residents& residents, std::int64_t features) {
   if (!residents.has_arrays()) return;
   Arena arena(nullptr, device_alignment);
@@ -217,7 +250,7 @@ ResidentBytes::ResidentBytes(const Residents& residents, std::int64_t features) 
   arena.take<std::byte>(residents.row_bytes);
   device = arena.bytes();
   pinned = small_read_bytes + residents.state_bytes;
-  host = pinned + frame_rows * (3 * 8 * features + 16);
+  host = pinned + row_sample_bytes(features);
 }
 
 ProbeArrays::ProbeArrays(const Job& job, const GpuPlan& /*plan*/, Arena& arena)

@@ -16,9 +16,7 @@ namespace tilemeans::detail {
 
 inline constexpr std::int64_t device_alignment = 256;
 
-std::int64_t padded_features(std::int64_t features);
-
-/// The bytes of one row in its compute type.
+/// The bytes of one row as kernels read it.
 std::int64_t device_row_bytes(const Job& job);
 
 /// The bytes that one row takes in an upload buffer.
@@ -27,9 +25,24 @@ std::int64_t staged_row_bytes(const Job& job);
 /// For `count` keys, and rankings of up to `ranked` entries.
 SortBuffers take_sort_buffers(Arena& arena, std::int64_t count, std::int64_t ranked);
 
+/// The sizes of the lists before the screens and after each, and last the undecided rows' count.
+inline constexpr std::int64_t list_counters = (level_count + 1) * max_segments + 1;
+
+/// One level's operands: the page's, and all rows' if the plan keeps them or else one chunk's.
+struct LevelBuffers {
+  std::byte* centroids = nullptr;
+  std::byte* biases = nullptr;
+  RoundedNorms* centroid_norms = nullptr;
+  float* largest_residual = nullptr;
+  std::byte* rows = nullptr;
+  RoundedNorms* row_norms = nullptr;
+};
+
 /// In device memory.
 struct GpuWorkspace {
   GpuWorkspace(const Job& job, const GpuPlan& plan, Arena& arena);
+
+  const LevelBuffers& level(Level which) const { return levels[static_cast<std::size_t>(which)]; }
 
   // The rows. With two buffers, one is filled while kernels read the other.
   std::byte* rows[2] = {};
@@ -42,35 +55,39 @@ struct GpuWorkspace {
   double* centroids = nullptr;
   double* incoming = nullptr;  ///< From the host, to be compared with `centroids`.
   double* centre = nullptr;
+  float* narrow_centre = nullptr;
   double* poles = nullptr;
   std::int32_t* order = nullptr;  ///< The centroid at each position, or -1 for padding.
   Segment* segments = nullptr;
-  HalfBits* rounded_centroids = nullptr;
-  float* biases = nullptr;
-  RoundedNorms* centroid_norms = nullptr;
-  float* largest_residual = nullptr;
+  float* narrow_centroids = nullptr;
   double* centroid_boxes = nullptr;
   CentroidMotion* centroid_motions = nullptr;
   GroupMotion* group_motions = nullptr;
 
-  // Prepared rows: all of them if the plan keeps them, or else one chunk.
-  HalfBits* rounded_rows = nullptr;
-  RoundedNorms* row_norms = nullptr;
+  LevelBuffers levels[level_count];
+  float* axes = nullptr;  ///< Of the prefix.
+  float* axes_scratch = nullptr;
+
+  // Rows in spatial order: all of them if the plan keeps that, or else one chunk.
   std::int32_t* row_order = nullptr;
   double* row_boxes = nullptr;
 
   // One chunk's scratch.
   OpenGroups* open_groups = nullptr;
   std::int32_t* lists = nullptr;
-  std::int32_t* list_sizes = nullptr;  ///< `max_segments` for the screen, then for the re-check.
-  Leaders* leaders = nullptr;
+  std::int32_t* list_sizes = nullptr;  ///< `list_counters` of them.
+  Finding* findings = nullptr;
+  ScoredPair* pairs = nullptr;
+  std::int32_t* undecided = nullptr;
+  float* coordinates = nullptr;  ///< Prefixes before they are rounded, also the page's.
+  float* coordinate_errors = nullptr;
   double* limits = nullptr;
   Finalist* finalists = nullptr;
   std::int32_t* labels = nullptr;
   std::int32_t* merged_labels = nullptr;  ///< Over the pages seen so far.
   double* distances = nullptr;            ///< One per row, or for a transform one per pair.
-  HalfBits* gathered_rows = nullptr;
-  float* scores = nullptr;
+  std::byte* gathered_rows = nullptr;
+  std::byte* scores = nullptr;
   std::byte* cublas = nullptr;
   SortBuffers sort{};
 
@@ -82,6 +99,7 @@ struct GpuWorkspace {
   double* seed_distances = nullptr;
   Limb* sizes = nullptr;
   PassTotals* totals = nullptr;
+  Limb* unsettled = nullptr;          ///< For the race.
   std::int32_t* abandoned = nullptr;  ///< See `LaunchLimits`.
 
   // Stand-ins for the fit's arrays, where those are on the host.
@@ -94,6 +112,7 @@ struct GpuWorkspace {
   void take_rows(const Job& job, const GpuPlan& plan, Arena& arena);
   void take_groups(const Job& job, const GpuPlan& plan, Arena& arena);
   void take_screen(const Job& job, const GpuPlan& plan, Arena& arena);
+  void take_level(Level which, const Job& job, const GpuPlan& plan, Arena& arena);
   void take_boxes(const Job& job, const GpuPlan& plan, Arena& arena);
   void take_fit(const Job& job, const GpuPlan& plan, Arena& arena);
 };
@@ -114,6 +133,7 @@ struct GpuTransferBuffers {
   std::int64_t wanted_count = 0;
   std::int32_t* list_sizes = nullptr;  ///< For cuBLAS, as are the segments.
   Segment* segments = nullptr;
+  Limb* unsettled = nullptr;
 };
 
 /// In ordinary host memory.
@@ -121,14 +141,21 @@ struct GpuHostTables {
   GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena);
 
   double* centre = nullptr;
+  float* narrow_centre = nullptr;
   double* proposed_centre = nullptr;
   std::int64_t* picked = nullptr;
   std::uint8_t* touched = nullptr;
   std::byte* row_scratch = nullptr;  ///< For summing on the host.
 };
 
-/// The rows from which the frame is found, when the centroids are not on the host.
+/// The rows or centroids from which the frame is found.
 inline constexpr std::int64_t frame_rows = 15;
+
+/// What a `RowSample` takes while it is read.
+std::int64_t row_sample_bytes(std::int64_t features);
+
+/// Whether passes take a sample of their own, for the range of the bytes. Residents bring one.
+bool samples_rows(const Job& job, const GpuPlan& plan);
 
 /// The most bytes that `DeviceArrays` read through pinned memory.
 inline constexpr std::int64_t small_read_bytes = 4096;

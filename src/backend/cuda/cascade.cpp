@@ -1,0 +1,169 @@
+#include "src/backend/cuda/cascade.hpp"
+
+#include <algorithm>
+
+namespace tilemeans::detail {
+
+Cascade::Cascade(const Job& job, const GpuPlan& plan, const GpuWorkspace& device,
+                 const GpuTransferBuffers& transfer, const CentroidPages& pages, Session& session)
+    : features_(job.features),
+      plan_(plan),
+      device_(device),
+      transfer_(transfer),
+      pages_(pages),
+      session_(session),
+      operands_(job, plan, device, pages, session) {
+  if (plan.screens.has_cublas())
+    session.cublas.value().use_workspace(device.cublas, plan.cublas_bytes);
+}
+
+std::int32_t Cascade::most_rivals(GpuMethod first) const {
+  return first == GpuMethod::fused_prefix ? plan_.most_prefix_rivals : plan_.most_rivals;
+}
+
+std::optional<GpuMethod> Cascade::after(GpuMethod screen, GpuMethod first) const {
+  return can_overflow(first) ? plan_.finer[static_cast<std::size_t>(screen)] : std::nullopt;
+}
+
+void Cascade::prepare(GpuMethod first) {
+  for (std::optional method = first; method; method = after(*method, first))
+    operands_.round_centroids(level_of(*method));
+}
+
+std::optional<SegmentWork> Cascade::run(const Request& request, SegmentWork work) {
+  prepare(request.first);
+  std::int32_t* list_sizes = device_.list_sizes;
+  for (std::optional method = request.first; method;) {
+    const std::optional<GpuMethod> next = after(*method, request.first);
+    list_sizes += max_segments;
+    const Judgement judgement{.screening = screen(*method, request, work),
+                              .finds_labels = request.finds_labels,
+                              .undecided = pair_check(request).undecided,
+                              .screens_again = next.has_value(),
+                              .limits = device_.limits,
+                              .list_sizes = list_sizes,
+                              .unsettled = method == request.first ? request.unsettled : nullptr};
+    check_launch(judge_screen(request.decisions, judgement, session_.stream.get()), "judge_screen");
+    work.lists = device_.lists;
+    work.list_sizes = list_sizes;
+    method = next;
+  }
+  return can_overflow(request.first) ? std::optional(work) : std::nullopt;
+}
+
+PairCheck Cascade::pair_check(const Request& request) const {
+  // A prefix does not narrow the centroids, so they come with the screen after it.
+  const bool is_narrow = pages_.fits_float_with(request.chunk.rows) &&
+                         (request.first != GpuMethod::fused_prefix || can_overflow(request.first));
+  return {.undecided = {device_.undecided, device_.list_sizes + list_counters - 1},
+          .pairs = device_.pairs,
+          .most_rivals = most_rivals(request.first),
+          .narrow_centroids = is_narrow ? device_.narrow_centroids : nullptr,
+          .multiprocessors = session_.spec.multiprocessors};
+}
+
+Screening Cascade::screen(GpuMethod method, const Request& request, SegmentWork work) {
+  const Decisions& decisions = request.decisions;
+  const Level level = level_of(method);
+  const LevelBuffers& buffers = device_.level(level);
+  const auto rows = operands_.round_rows(level, request.chunk, decisions.open_groups);
+  // Groups matter only to lists and to bounds.
+  if (work.lists == nullptr && decisions.lower_bounds == nullptr)
+    work = {device_.segments + max_segments, 1, work.row_count, nullptr, nullptr};
+  const bool bounds_above = request.finds_labels && level != Level::prefix;
+  const FusedTask task{
+      .operand = operand_of(level),
+      .rows = rows.values,
+      .centroids = buffers.centroids,
+      .biases = buffers.biases,
+      .width = static_cast<std::int32_t>(operand_width(level, features_)),
+      .work = work,
+      .screening = {.sought = bounds_above ? Sought::nearest : Sought::within_upper,
+                    .frame = pages_.bounds(),
+                    .bound = operands_.bound(level),
+                    .row_norms = rows.norms,
+                    .centroid_norms = buffers.centroid_norms,
+                    .largest_residual = buffers.largest_residual,
+                    .findings = device_.findings,
+                    .pairs = device_.pairs,
+                    .most_rivals = most_rivals(request.first),
+                    .layout = pages_.layout(),
+                    .lower_bounds = decisions.lower_bounds,
+                    .lower_bound_stride = decisions.lower_bound_stride}};
+  if (level == Level::prefix) {
+    // A prefix gives no upper bound, so a guess is measured: the last label, or a sweep's best.
+    if (decisions.centroid_motions == nullptr) {
+      FusedTask sweep = task;
+      sweep.screening.sought = Sought::front;
+      sweep.screening.lower_bounds = nullptr;
+      multiply(method, sweep);
+    }
+    check_launch(measure_guesses(decisions, session_.spec.multiprocessors, session_.stream.get()),
+                 "measure_guesses");
+  }
+  multiply(method, task);
+  return task.screening;
+}
+
+void Cascade::multiply(GpuMethod method, const FusedTask& task) {
+  if (uses_cublas(method)) return multiply_with_cublas(task);
+  check_launch(launch_fused_screen(task, session_.spec.multiprocessors,
+                                   session_.spec.multiprocessor_bytes, session_.stream.get()),
+               "fused_screen");
+}
+
+void Cascade::multiply_with_cublas(const FusedTask& task) {
+  const SegmentWork& work = task.work;
+  const GroupLayout& layout = pages_.layout();
+  if (work.lists == nullptr) {
+    for (int group = 0; group < work.segment_count; ++group) {
+      multiply_segment(
+          task, work.segment_count == 1 ? Segment{0, layout.positions(), 0} : layout.segment(group),
+          nullptr, work.row_count);
+    }
+    return;
+  }
+  // cuBLAS takes its shapes from the host: one wait for all of the chunk's tiles.
+  session_.stream.copy(transfer_.list_sizes, work.list_sizes, work.segment_count);
+  session_.stream.copy(transfer_.segments, work.segments, work.segment_count);
+  session_.wait();
+  for (std::int64_t index = 0; index < work.segment_count; ++index) {
+    const std::int32_t listed = transfer_.list_sizes[index];
+    multiply_segment(task, transfer_.segments[index],
+                     listed < work.row_count ? work.lists + index * work.row_count : nullptr,
+                     listed);
+  }
+}
+
+/// Without a list it takes the first `listed` rows.
+void Cascade::multiply_segment(const FusedTask& task, Segment segment, const std::int32_t* list,
+                               std::int32_t listed) {
+  const auto tile_rows = static_cast<std::int32_t>(plan_.score_rows);
+  const auto tile_columns = static_cast<std::int32_t>(plan_.score_columns);
+  const std::int64_t width = task.width;
+  for (std::int32_t first = 0; first < listed; first += tile_rows) {
+    ScoreTile tile{.operand = task.operand,
+                   .products = device_.scores,
+                   .rows = std::min(tile_rows, listed - first),
+                   .biases = task.biases,
+                   .first_row = first,
+                   .list = list != nullptr ? list + first : nullptr};
+    if (list != nullptr) {
+      check_launch(gather_operands(task.rows, tile.list, tile.rows, task.width,
+                                   device_.gathered_rows, session_.stream.get()),
+                   "gather_operands");
+    }
+    for (std::int32_t done = 0; done < segment.count; done += tile_columns) {
+      tile.columns = std::min(tile_columns, segment.count - done);
+      tile.first_position = segment.first + done;
+      session_.cublas.value().multiply(
+          task.operand, list != nullptr ? device_.gathered_rows : task.rows + first * width,
+          tile.rows, task.centroids + tile.first_position * width, tile.columns, task.width,
+          device_.scores);
+      check_launch(reduce_score_tile(tile, task.screening, session_.stream.get()),
+                   "reduce_score_tile");
+    }
+  }
+}
+
+}  // namespace tilemeans::detail
