@@ -50,7 +50,8 @@ double plain_product_seconds(const Workload& workload, Operand operand) {
   cublas.use_workspace(workspace.data(), 32 << 20);
   const auto multiply = [&] {
     for (std::int64_t first = 0; first < workload.rows; first += tile) {
-      cublas.multiply(operand, operands.data(), static_cast<int>(std::min(tile, workload.rows - first)),
+      cublas.multiply(operand, operands.data(),
+                      static_cast<int>(std::min(tile, workload.rows - first)),
                       operands.data() + tile * width, static_cast<int>(workload.k),
                       static_cast<int>(width), scores.data());
     }

@@ -57,8 +57,8 @@ struct Execution {
   /// Called on the calling thread about ten times a second; an exception ends the call. Unlike a
   /// `Callback`, it also serves a model's methods, and costs a fit no further pass.
   std::function<void()> heartbeat{};
-  /// How a GPU assigns rows: one of the paths that `devices()` lists. Empty leaves it to the library,
-  /// which times them in a long job.
+  /// How a GPU assigns rows: one of the paths that `devices()` lists. Empty leaves it to the
+  /// library, which times them in a long job.
   std::string gpu_method{};
 };
 

@@ -176,7 +176,8 @@ class BoxSearcher {
 };
 
 template <int Width>
-__global__ void __launch_bounds__(rows_per_box) search_kernel(BoxSearch task, std::int32_t start) {
+__global__ void __launch_bounds__(rows_per_box, 4)
+    search_kernel(BoxSearch task, std::int32_t start) {
   __shared__ Neighbourhood near;
   const std::int64_t place = start + grid_thread();
   if (is_abandoned(task.launches)) {

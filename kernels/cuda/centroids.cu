@@ -6,10 +6,11 @@
 namespace tilemeans::detail {
 namespace {
 
-__global__ void start_order_kernel(GroupLayout layout, std::int32_t* order, Segment* segments) {
+__global__ void start_order_kernel(GroupLayout layout, std::int32_t* order, Segment* segments,
+                                   Segment* whole) {
   const auto position = static_cast<std::int32_t>(grid_thread());
   if (position < layout.groups()) segments[position] = layout.segment(position);
-  if (position == 0) segments[max_segments] = {0, layout.positions(), 0};
+  if (position == 0 && whole != nullptr) *whole = {0, layout.positions(), 0};
   if (position < layout.positions()) order[position] = position < layout.centroids ? position : -1;
 }
 
@@ -91,9 +92,9 @@ __global__ void movers_kernel(GroupLayout layout, std::int32_t* order, Segment* 
 }  // namespace
 
 cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment* segments,
-                        cudaStream_t stream) {
+                        Segment* whole, cudaStream_t stream) {
   return launch(start_order_kernel, blocks_for(layout.positions()), block_threads, stream, layout,
-                order, segments);
+                order, segments, whole);
 }
 
 cudaError_t bisect_spans(const Bisection& task, cudaStream_t stream) {

@@ -15,7 +15,8 @@ __device__ OpenGroups every_group(int groups) { return {whole_warp >> (max_group
 
 /// Before a screen scores every member of the open groups, which lowers the bounds again.
 __device__ void forget_lower_bounds(const Decisions& task, std::int64_t row, OpenGroups open) {
-  for (int group = 0; task.lower_bounds != nullptr && open.stayed == 0 && group < task.groups; ++group) {
+  for (int group = 0; task.lower_bounds != nullptr && open.stayed == 0 && group < task.groups;
+       ++group) {
     if ((open.mask & bit(group)) != 0) task.lower_bound(group, row) = INFINITY;
   }
 }
@@ -73,10 +74,7 @@ __device__ OpenGroups select_for_row(const Decisions& task, std::int64_t row) {
 }
 
 __device__ void start_finding(const Decisions& task, std::int64_t row, OpenGroups open) {
-  const float upper = task.centroid_motions != nullptr ? task.upper_bounds[row]
-                      : task.ceilings != nullptr       ? task.bounds.upper_bound(task.ceilings[row])
-                                                       : INFINITY;
-  task.findings[row] = {no_pair, upper, 0};
+  task.findings[row] = {no_pair, task.first_upper(row), 0};
   forget_lower_bounds(task, row, open);
 }
 
@@ -127,7 +125,6 @@ __device__ std::uint32_t judge_row(const Decisions& task, const Judgement& judge
   const ScoredPair front = pair_of(finding.front);
   const float threshold = findings.threshold(finding.upper);
   const int rivals = min(finding.rivals, judgement.screening.most_rivals);
-  note_pairs(PairPrecision::listed, rivals + (front.score <= threshold ? 1 : 0));
 
   // Many were listed against a threshold that has fallen since.
   ScoredPair* const list = findings.list();
@@ -138,6 +135,8 @@ __device__ std::uint32_t judge_row(const Decisions& task, const Judgement& judge
     if (rival.score <= threshold) list[contenders++].position = task.centroid_at(rival.position);
   }
   const bool overflowed = finding.rivals > rivals;
+  note_pairs(PairPrecision::listed,
+             (overflowed ? rivals : contenders) + (front.score <= threshold ? 1 : 0));
   if (judgement.finds_labels && open.stayed == 0) {
     const bool none_near = task.ceilings != nullptr && front.score > threshold;
     task.relabel(row, none_near ? -1 : task.centroid_at(front.position), finding.upper, false);
@@ -151,14 +150,16 @@ __device__ std::uint32_t judge_row(const Decisions& task, const Judgement& judge
   list[contenders++].position = task.centroid_at(front.position);
   if (open.stayed != 0) list[contenders++].position = task.labels[row];
   findings.finding().rivals = contenders;
-  judgement.undecided.rows[atomicAdd(judgement.undecided.count, 1)] = static_cast<std::int32_t>(row);
+  judgement.undecided.rows[atomicAdd(judgement.undecided.count, 1)] =
+      static_cast<std::int32_t>(row);
   return 0;
 }
 
 __global__ void judge_kernel(const Decisions task, const Judgement judgement) {
   const std::int64_t row = grid_thread();
   OpenGroups open = row < task.rows.count ? task.open_groups[row] : OpenGroups{0, 0};
-  if (open.mask != 0) task.open_groups[row].mask = open.mask = judge_row(task, judgement, row, open);
+  if (open.mask != 0)
+    task.open_groups[row].mask = open.mask = judge_row(task, judgement, row, open);
   if (__syncthreads_or(open.mask != 0) != 0) append_to_lists(task, row, open, judgement.list_sizes);
 }
 

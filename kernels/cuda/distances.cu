@@ -73,8 +73,8 @@ __global__ void tiled_pairs_kernel(DeviceRows rows, const double* centroids, std
 
 template <int Lanes>
 cudaError_t measure_with(const LabelDistances& task, cudaStream_t stream) {
-  return launch(label_distances_kernel<Lanes>,
-                blocks_for(task.rows.count, block_threads / Lanes), block_threads, stream, task);
+  return launch(label_distances_kernel<Lanes>, blocks_for(task.rows.count, block_threads / Lanes),
+                block_threads, stream, task);
 }
 
 }  // namespace

@@ -30,7 +30,9 @@ class RowFindings {
   __device__ float upper() const { return *static_cast<const volatile float*>(&finding().upper); }
 
   __device__ float upper_by(ScoredPair pair) const {
-    return screening_.bound.upper(pair.score, norms_, screening_.centroid_norms[pair.position]);
+    const RoundedNorms centroid = screening_.centroid_norms[pair.position];
+    return screening_.hopes ? screening_.bound.hope(pair.score, norms_, centroid)
+                            : screening_.bound.upper(pair.score, norms_, centroid);
   }
 
   /// No higher score is wanted of a row with this upper bound.
@@ -71,8 +73,9 @@ class RowFindings {
     const PairKey key = key_of(best);
     const ScoredPair loser = pair_of(greater(key, atomicMin(&finding().front, key)));
     if (screening_.sought == Sought::front) return -INFINITY;
-    const float limit = threshold(
-        screening_.sought == Sought::nearest ? lower_to(&finding().upper, upper_by(best)) : upper());
+    const float limit =
+        threshold(screening_.sought == Sought::nearest ? lower_to(&finding().upper, upper_by(best))
+                                                       : upper());
     if (loser.score > limit || !add_rival(loser)) pass_over(loser);
     return limit;
   }

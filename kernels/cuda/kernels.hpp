@@ -55,10 +55,10 @@ cudaError_t convert_rows(const Conversion& task, cudaStream_t stream);
 
 // centroids.cu
 
-/// Gives each position its own centroid, and each group its segment. Segment `max_segments` gets
-/// all positions.
+/// Gives each position its own centroid, and each group its segment. `whole`, if given, gets all
+/// positions.
 cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment* segments,
-                        cudaStream_t stream);
+                        Segment* whole, cudaStream_t stream);
 
 struct Bisection {
   Centroids centroids;
@@ -94,7 +94,7 @@ struct Decisions {
   const double* ceilings;
   OpenGroups* open_groups;  ///< Null if there is neither a screen nor a history.
   std::int32_t* lists;
-  bool pruned;  ///< Whether some rows may skip groups. If not, none is listed.
+  bool pruned;                  ///< Whether some rows may skip groups. If not, none is listed.
   Finding* findings = nullptr;  ///< Null without a screen.
 
   // The history; null where it is not kept.
@@ -107,6 +107,12 @@ struct Decisions {
   /// Only a broken screen would name padding, and even then no index is wild.
   TILEMEANS_HOST_DEVICE std::int32_t centroid_at(std::int32_t position) const {
     return greater(order[position], 0);
+  }
+
+  /// What is known of a row's nearest before any screen.
+  TILEMEANS_HOST_DEVICE float first_upper(std::int64_t row) const {
+    if (centroid_motions != nullptr) return upper_bounds[row];
+    return ceilings != nullptr ? bounds.upper_bound(ceilings[row]) : INFINITY;
   }
 
   TILEMEANS_HOST_DEVICE float& lower_bound(int group, std::int64_t row) const {

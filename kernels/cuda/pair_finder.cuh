@@ -216,14 +216,18 @@ class PairFinder {
                                                       ScoredPair pair) const {
     const PairKey key = key_of(pair);
     const PairKey before = atomicMin(&state.front, key);
-    if (before < key) return pair;
     if (screening_.sought == Sought::front) atomicMin(&state.threshold, ordered_score(pair.score));
-    if (screening_.sought == Sought::nearest) {
+    if (screening_.sought == Sought::nearest && (key < before || shares_rows_)) {
+      // The finding learns of every bound that is acted on. Its answer is awaited only if of use.
       float upper = findings.upper_by(pair);
-      if (shares_rows_) upper = lower_to(&findings.finding().upper, upper);
+      if (shares_rows_) {
+        upper = lower_to(&findings.finding().upper, upper);
+      } else {
+        lower_to(&findings.finding().upper, upper);
+      }
       atomicMin(&state.threshold, ordered_score(findings.threshold(upper)));
     }
-    return pair_of(before);
+    return pair_of(greater(key, before));
   }
 
   const Screening& screening_;

@@ -59,18 +59,35 @@ __device__ float estimate(const Decisions& task, std::int64_t row, const float* 
   return sum < 0x1p100F ? sum : -1;
 }
 
+/// Three times the error covers two estimates', the canonical distance's, and rounding here.
+__device__ float above_estimate(const Decisions& task, float estimated) {
+  const float error = static_cast<float>(task.rows.features / canonical_lanes + 9) * 0x1p-23F;
+  return (estimated + underflow) * (1 + 3 * error) + underflow;
+}
+
+__device__ float root_above(float squared) { return sqrtf(squared) * rounded_up + least_bound; }
+
+/// At least the distance to one centroid, and close to it.
+__device__ float measured_upper(const Decisions& task, const PairCheck& check, std::int64_t row,
+                                std::int64_t index) {
+  const float found = check.narrow_centroids != nullptr
+                          ? estimate(task, row, check.narrow_centroids + index * task.rows.features)
+                          : -1;
+  return found >= 0 ? root_above(above_estimate(task, found))
+                    : task.bounds.upper_bound(canonical(task, row, index));
+}
+
 /// Drops the contenders that estimates rule out. Returns an upper bound on the nearest's distance.
 __device__ float thin_out(const Decisions& task, const float* centroids, std::int64_t row,
                           Contenders& contenders) {
   float lowest = INFINITY;
   for (int place = 0; place < contenders.count; ++place) {
-    const float found = estimate(task, row, centroids + contenders.index(place) * task.rows.features);
+    const float found =
+        estimate(task, row, centroids + contenders.index(place) * task.rows.features);
     if (half_warp_lane() == 0) contenders.pairs[place].score = found;
     if (found >= 0) lowest = fminf(lowest, found);
   }
-  // Three times the error covers both estimates', the canonical distance's, and rounding here.
-  const float error = static_cast<float>(task.rows.features / canonical_lanes + 9) * 0x1p-23F;
-  const float limit = (lowest + underflow) * (1 + 3 * error) + underflow;
+  const float limit = above_estimate(task, lowest);
   __syncwarp(half_warp_mask());
   int kept = 0;
   for (int place = 0; half_warp_lane() == 0 && place < contenders.count; ++place) {
@@ -78,7 +95,7 @@ __device__ float thin_out(const Decisions& task, const float* centroids, std::in
   }
   __syncwarp(half_warp_mask());
   contenders.count = __shfl_sync(half_warp_mask(), kept, 0, canonical_lanes);
-  return sqrtf(limit) * rounded_up + least_bound;
+  return root_above(limit);
 }
 
 __global__ void settle_kernel(const Decisions task, const PairCheck check) {
@@ -111,17 +128,43 @@ __global__ void pair_gains_kernel(const Decisions task, const PairCheck check,
   });
 }
 
-__global__ void guesses_kernel(const Decisions task, bool from_labels) {
+/// Calls visit(row, its finding as it was) on a whole half-warp.
+template <class Visit>
+__device__ void for_own_open_rows(const Decisions& task, Visit visit) {
   for (std::int64_t row = grid_thread() / canonical_lanes; row < task.rows.count;
        row += grid_threads() / canonical_lanes) {
     if (task.open_groups[row].mask == 0) continue;
-    Finding& finding = task.findings[row];
-    const std::int32_t guess =
-        from_labels ? task.labels[row] : task.centroid_at(pair_of(finding.front).position);
-    const float upper = task.bounds.upper_bound(canonical(task, row, guess));
+    const Finding finding = task.findings[row];
     __syncwarp(half_warp_mask());
-    if (half_warp_lane() == 0) finding = {no_pair, fminf(finding.upper, upper), 0};
+    visit(row, finding);
   }
+}
+
+__global__ void guesses_kernel(const Decisions task, const PairCheck check) {
+  for_own_open_rows(task, [&](std::int64_t row, Finding finding) {
+    const std::int32_t guess = task.centroid_motions != nullptr
+                                   ? task.labels[row]
+                                   : task.centroid_at(pair_of(finding.front).position);
+    const float upper = measured_upper(task, check, row, guess);
+    if (half_warp_lane() == 0) task.findings[row] = {no_pair, fminf(finding.upper, upper), 0};
+  });
+}
+
+__global__ void hopes_kernel(const Decisions task, const PairCheck check) {
+  for_own_open_rows(task, [&](std::int64_t row, Finding finding) {
+    const float known = task.first_upper(row);
+    if (finding.upper == known) return;
+    const float upper = fminf(
+        known, measured_upper(task, check, row, task.centroid_at(pair_of(finding.front).position)));
+    if (upper > finding.upper) {
+      ScoredPair* const list = check.pairs + row * (check.most_rivals + pairs_beside_rivals);
+      for (int place = finding.rivals + half_warp_lane(); place < check.most_rivals;
+           place += canonical_lanes)
+        list[place] = pair_of(no_pair);
+      finding.rivals = check.most_rivals + 1;
+    }
+    if (half_warp_lane() == 0) task.findings[row] = {finding.front, upper, finding.rivals};
+  });
 }
 
 dim3 row_blocks(const Decisions& task, int multiprocessors) {
@@ -141,9 +184,14 @@ cudaError_t add_pair_gains(const Decisions& task, const PairCheck& check, const 
                 task, check, weights, jury, gains);
 }
 
-cudaError_t measure_guesses(const Decisions& task, int multiprocessors, cudaStream_t stream) {
-  return launch(guesses_kernel, row_blocks(task, multiprocessors), block_threads, stream, task,
-                task.centroid_motions != nullptr);
+cudaError_t measure_guesses(const Decisions& task, const PairCheck& check, cudaStream_t stream) {
+  return launch(guesses_kernel, row_blocks(task, check.multiprocessors), block_threads, stream,
+                task, check);
+}
+
+cudaError_t check_hopes(const Decisions& task, const PairCheck& check, cudaStream_t stream) {
+  return launch(hopes_kernel, row_blocks(task, check.multiprocessors), block_threads, stream, task,
+                check);
 }
 
 }  // namespace tilemeans::detail

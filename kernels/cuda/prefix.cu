@@ -137,7 +137,8 @@ __global__ void __launch_bounds__(widest_prefix) project_kernel(Projection task)
   const int width = task.prefix.width;
   const std::int64_t features = task.source.features;
   const std::int64_t first_row = std::int64_t{blockIdx.x} * projected_rows;
-  const auto rows = static_cast<int>(lesser<std::int64_t>(projected_rows, task.source.count - first_row));
+  const auto rows =
+      static_cast<int>(lesser<std::int64_t>(projected_rows, task.source.count - first_row));
   if (__syncthreads_or(own < rows && !is_closed(task.only_open, first_row + own)) == 0)
     return note_idle_block();
 
@@ -158,7 +159,8 @@ __global__ void __launch_bounds__(widest_prefix) project_kernel(Projection task)
     for (int f = 0; f < count; ++f) {
       const float along = task.prefix.axes[(first + f) * width + own];
 #pragma unroll
-      for (int row = 0; row < projected_rows; ++row) sums[row] = fmaf(along, tile[f][row], sums[row]);
+      for (int row = 0; row < projected_rows; ++row)
+        sums[row] = fmaf(along, tile[f][row], sums[row]);
       squared = fmaf(tile[f][own % projected_rows], tile[f][own % projected_rows], squared);
     }
     __syncthreads();
@@ -173,7 +175,8 @@ __global__ void __launch_bounds__(widest_prefix) project_kernel(Projection task)
   if (own >= rows) return;
 
   float explained = 0;
-  for (int axis = 0; axis < axes; ++axis) explained = fmaf(tile[axis][own], tile[axis][own], explained);
+  for (int axis = 0; axis < axes; ++axis)
+    explained = fmaf(tile[axis][own], tile[axis][own], explained);
   const auto d = static_cast<float>(features);
   const auto m = static_cast<float>(width);
   const float wander = sqrtf(m) * (d + 8) * 0x1p-24F;
@@ -194,7 +197,8 @@ __global__ void __launch_bounds__(widest_prefix) project_kernel(Projection task)
 cudaError_t find_axes(const Prefix& prefix, const DeviceRows& points, float* scratch,
                       double bound_scale, cudaStream_t stream) {
   const int count = prefix.width - rest_coordinates;
-  const Sample sample{points, prefix.placing, lesser<std::int64_t>(points.count, most_axes_samples)};
+  const Sample sample{points, prefix.placing,
+                      lesser<std::int64_t>(points.count, most_axes_samples)};
   const AxisTable axes{scratch, points.features, prefix.width, count};
   const AxisTable coordinates{scratch + points.features * prefix.width, sample.count, prefix.width,
                               count};
@@ -203,7 +207,8 @@ cudaError_t find_axes(const Prefix& prefix, const DeviceRows& points, float* scr
   cudaError_t status = cudaSuccess;
   const auto fill = [&](const AxisTable& out, auto kernel, const auto&... inputs) {
     if (status == cudaSuccess)
-      status = launch(kernel, blocks_for(out.rows * out.width), block_threads, stream, inputs..., out);
+      status =
+          launch(kernel, blocks_for(out.rows * out.width), block_threads, stream, inputs..., out);
   };
   const auto in_one_block = [&](auto kernel, const auto&... arguments) {
     if (status == cudaSuccess) status = launch(kernel, 1, prefix.width, stream, arguments...);

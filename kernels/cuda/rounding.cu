@@ -54,8 +54,9 @@ __device__ Squares<Real> round_share(const Rounding& task, const Value* values, 
 #pragma unroll
     for (int offset = 0; offset < run_length; ++offset) {
       const int feature = first + offset;
-      const Real exact =
-          feature < features ? placed(task.placing, static_cast<Real>(values[feature]), feature) : 0;
+      const Real exact = feature < features
+                             ? placed(task.placing, static_cast<Real>(values[feature]), feature)
+                             : 0;
       const Real boxed = clamped(exact, limit);
       const Real rounded = round_value(static_cast<float>(boxed), sign, run.values[offset]);
       squares.rounded = std::fma(rounded, rounded, squares.rounded);
@@ -107,9 +108,10 @@ __global__ void round_kernel(Rounding task) {
     if (lane != 0) continue;
 
     const auto squared = static_cast<float>(squares.rounded);
-    const float inherited = task.source_errors == nullptr || pads
-                                ? 0
-                                : task.source_errors[source] * static_cast<float>(task.placing.scale);
+    const float inherited =
+        task.source_errors == nullptr || pads
+            ? 0
+            : task.source_errors[source] * static_cast<float>(task.placing.scale);
     const float residual = length_above(squares.residual, sqrtf(squared)) + inherited * 1.01F;
     task.norms[item] = {squared, residual, length_above(squares.error, sqrtf(squared))};
     if (task.order == nullptr) continue;

@@ -60,7 +60,8 @@ __global__ void reduce_kernel(const ScoreTile tile, const Screening screening) {
   const Leaders all = RowReduce(storage[threadIdx.x / row_lanes]).Reduce(own, merge);
   if (row >= tile.rows) return;
 
-  const RowFindings findings(screening, tile.list != nullptr ? tile.list[row] : tile.first_row + row);
+  const RowFindings findings(screening,
+                             tile.list != nullptr ? tile.list[row] : tile.first_row + row);
   float threshold = -INFINITY;
   if (threadIdx.x % row_lanes == 0) {
     threshold = findings.submit(all.best);

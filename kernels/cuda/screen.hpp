@@ -45,7 +45,7 @@ struct Rounding {
   float accumulation = 0;
   void* biases = nullptr;             ///< float32 for halves, int32 for bytes.
   float* largest_residual = nullptr;  ///< Raised, never lowered.
-  float* narrowed = nullptr;  ///< Receives the sources of the first operands, as float32.
+  float* narrowed = nullptr;          ///< Receives the sources of the first operands, as float32.
   std::int32_t narrowed_count = 0;
 };
 cudaError_t round_operands(const Rounding& task, cudaStream_t stream);
@@ -100,6 +100,8 @@ struct Screening {
   GroupLayout layout;
   float* lower_bounds;  ///< Null if they are not kept.
   std::int64_t lower_bound_stride;
+  /// Whether upper bounds are lowered to hopes, which `check_hopes` then makes good.
+  bool hopes = false;
 };
 
 /// Operands are row-major, `width` bytes apart, finite and free of subnormals. They and the biases
@@ -126,7 +128,7 @@ struct ScoreTile {
   std::int32_t columns;  ///< A multiple of `screen_position_multiple`.
   const void* biases;    ///< Of the whole operand.
   std::int32_t first_position;
-  std::int32_t first_row;    ///< Of consecutive rows, if there is no list.
+  std::int32_t first_row;  ///< Of consecutive rows, if there is no list.
   const std::int32_t* list;
 };
 cudaError_t reduce_score_tile(const ScoreTile& tile, const Screening& screening,
@@ -175,6 +177,10 @@ cudaError_t add_pair_gains(const Decisions& task, const PairCheck& check, const 
 
 /// Lowers each open row's upper bound to the distance of its front, which it then forgets, or else
 /// of its label if there is a history.
-cudaError_t measure_guesses(const Decisions& task, int multiprocessors, cudaStream_t stream);
+cudaError_t measure_guesses(const Decisions& task, const PairCheck& check, cudaStream_t stream);
+
+/// Replaces each hope by the front's measured distance. Where that is greater, pairs may have been
+/// missed, so the row's list counts as overflowed. No earlier screen has lowered the upper bounds.
+cudaError_t check_hopes(const Decisions& task, const PairCheck& check, cudaStream_t stream);
 
 }  // namespace tilemeans::detail

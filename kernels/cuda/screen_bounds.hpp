@@ -30,6 +30,11 @@
 // centroids. Neither need r_c: it is at most the largest residual, and at most a |c'| + b with
 // |c'| <= |x'| + D', which an outlying centroid cannot spoil.
 //
+// Hopes. The right side of (1) is far above what rounding really does, and would double the window
+// in which pairs are kept. So a screen of bytes may keep those that could be within a `hope`
+// instead. Then the front's distance is measured. If it is within the hope, that was an upper
+// bound, and if not, the row goes to the next screen. Nothing rests on how good a hope is.
+//
 // The canonical distance. Labels follow it, not D. A centroid is skipped only if it is strictly
 // beyond `reach` of another's upper bound, and then its canonical distance is strictly the greater
 // too.
@@ -112,10 +117,15 @@ struct ScreenBound {
 
   /// At least the distance of the centroid that has this score.
   TILEMEANS_HOST_DEVICE float upper(float score, RoundedNorms row, RoundedNorms centroid) const {
-    const float squared = (1 + accumulation) * row.squared + 2 * score +
-                          4 * accumulation * centroid.squared + bias_rounding;
-    const float errors = (row.error + centroid.error) * residual_factor;
-    return (sqrtf(fmaxf(squared, 0)) + errors) * step * rounded_up + least_bound;
+    return upper_with(score, row, centroid, (row.error + centroid.error) * residual_factor);
+  }
+
+  /// Nearly always at least that distance too, for bytes. Rounding moves a distance by 0.4 steps in
+  /// the root mean square, however many features there are, and clamping by a part of what it cuts.
+  TILEMEANS_HOST_DEVICE float hope(float score, RoundedNorms row, RoundedNorms centroid) const {
+    const float errors = row.error + centroid.error;
+    const float likely = 2 + (errors - row.residual - centroid.residual) / 2;
+    return upper_with(score, row, centroid, fminf(errors, likely));
   }
 
   /// At least the score of every centroid within `distance`, and below that of padding.
@@ -132,6 +142,13 @@ struct ScreenBound {
   }
 
  private:
+  TILEMEANS_HOST_DEVICE float upper_with(float score, RoundedNorms row, RoundedNorms centroid,
+                                         float errors) const {
+    const float squared = (1 + accumulation) * row.squared + 2 * score +
+                          4 * accumulation * centroid.squared + bias_rounding;
+    return (sqrtf(fmaxf(squared, 0)) + errors) * step * rounded_up + least_bound;
+  }
+
   /// At least r_x + r_c, for a centroid with D' up to `rounded`.
   TILEMEANS_HOST_DEVICE float both_residuals(RoundedNorms row, float rounded,
                                              float largest_residual) const {

@@ -147,9 +147,8 @@ struct FusedRoom {
   constexpr FusedLayout layout(std::int64_t width) const {
     const int stages = !has_async_copies ? 1 : block_bytes() > 64 << 10 ? 4 : 2;
     const auto chunks = static_cast<int>(ceil_div<std::int64_t>(width, FusedLayout::line_bytes));
-    const FusedLayout roomiest_first[]{{true, stages, chunks, 32},
-                                       {true, stages, chunks, 16},
-                                       {false, stages, stages, 32}};
+    const FusedLayout roomiest_first[]{
+        {true, stages, chunks, 32}, {true, stages, chunks, 16}, {false, stages, stages, 32}};
     for (const FusedLayout layout : roomiest_first) {
       if (layout.bytes() <= block_bytes()) return layout;
     }

@@ -58,7 +58,8 @@ class TilePipeline {
     centroids_ = task.centroids + std::int64_t{segment.first + line} * width_ + own_byte();
 #pragma unroll
     for (int i = 0; i < row_copies; ++i) {
-      rows_[i] = task.rows + std::int64_t{range.row(line + i * lines_per_copy)} * width_ + own_byte();
+      rows_[i] =
+          task.rows + std::int64_t{range.row(line + i * lines_per_copy)} * width_ + own_byte();
     }
     if constexpr (RowsStay) {
 #pragma unroll 1

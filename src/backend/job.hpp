@@ -29,8 +29,8 @@ struct Job {
   RowPlace place = RowPlace::host_view;
   /// Whether the view is row-major, unpadded, in the compute type and not scaled.
   bool plain_view = true;
-  bool packed_view = false;  ///< The same, but in any type, and scaled or not.
-  bool scaled = false;       ///< Or widened to float64.
+  bool packed_view = false;                ///< The same, but in any type, and scaled or not.
+  bool scaled = false;                     ///< Or widened to float64.
   std::int64_t scratch_bytes_per_row = 0;  ///< For `Rows::read`.
   bool weighted = false;
   std::int64_t k = 0;

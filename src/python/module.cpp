@@ -157,9 +157,10 @@ void bind_inputs(nb::module_& module) {
                                  .device_memory = device_memory,
                                  .host_memory = host_memory,
                                  .spill_directory = spill.value_or(""),
- .gpu_method = gpu_method.value_or("")};
+                                 .gpu_method = gpu_method.value_or("")};
           },
-          "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none(), "gpu_method"_a.none());
+          "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none(),
+          "gpu_method"_a.none());
 
   nb::enum_<Init>(module, "Init")
       .value("automatic", Init::automatic)

@@ -21,15 +21,16 @@ Ladder::Ladder(Call& call, const RowFacts& facts, const Job& job, const CallNeed
       host_arrays_(call.pool) {}
 
 BackendContext Ladder::context() {
-  return {.all_rows = call_.rows,
-          .facts = facts_,
-          .host_memory = call_.memory,
-          .pool = call_.pool,
-          .spill_directory = call_.execution.spill_directory,
-          .poll = [this](std::int64_t rows_done) { poll(rows_done); },
-          .warn = [this](const std::string& message) { call_.warn(message); },
-          .write_to_device = write_to_device,
-          .report_race = [this](const std::vector<MethodRate>& rates) { call_.report().race = rates; }};
+  return {
+      .all_rows = call_.rows,
+      .facts = facts_,
+      .host_memory = call_.memory,
+      .pool = call_.pool,
+      .spill_directory = call_.execution.spill_directory,
+      .poll = [this](std::int64_t rows_done) { poll(rows_done); },
+      .warn = [this](const std::string& message) { call_.warn(message); },
+      .write_to_device = write_to_device,
+      .report_race = [this](const std::vector<MethodRate>& rates) { call_.report().race = rates; }};
 }
 
 void Ladder::select(const Rows& rows, const Job& job, std::int64_t set_aside) {

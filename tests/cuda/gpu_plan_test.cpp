@@ -131,7 +131,7 @@ TEST(GpuPlan, HugeJobsStayWithinBudgetsAndLaunchLimits) {
       EXPECT_GE(plan.summary.peak_device_bytes, bytes_of<GpuWorkspace>(job, plan));
       EXPECT_LE(plan.chunk_rows, 1 << 24);
       EXPECT_LE(2 * plan.page_centroids, INT32_MAX);
-      EXPECT_LE(plan.score_rows * plan.score_columns, INT32_MAX);
+      EXPECT_LE(plan.tile_scores, INT32_MAX);
       EXPECT_LE(plan.groups, max_groups);
     }
   }
@@ -155,7 +155,7 @@ TEST(GpuPlan, ScoreTilesFitTheCache) {
   const GpuSpec spec{.compute_capability = 70, .l2_bytes = 4 * mib};
   const GpuPlan plan = plan_for(fit_job(10'000'000, 128, 200'000), 14 * gib, spec);
   ASSERT_EQ(plan.method, GpuMethod::cublas);
-  EXPECT_LE(4 * plan.score_rows * plan.score_columns, spec.l2_bytes / 2);
+  EXPECT_LE(4 * plan.tile_scores, spec.l2_bytes / 2);
 }
 
 TEST(GpuPlan, APlainDeviceViewIsNeverCopied) {

@@ -118,7 +118,8 @@ struct Problem {
   std::vector<Segment> segments_of(int row) const {
     std::vector<Segment> met;
     for (std::size_t s = 0; s < segments.size(); ++s) {
-      if (lists.empty() || std::count(&lists[s * row_count], &lists[s * row_count] + list_sizes[s], row) > 0)
+      if (lists.empty() ||
+          std::count(&lists[s * row_count], &lists[s * row_count] + list_sizes[s], row) > 0)
         met.push_back(segments[s]);
     }
     return met;
@@ -177,9 +178,10 @@ void expect_row_keeps_contract(const Problem& problem, const Found& found, int r
   const bool overflowed = finding.rivals > problem.most_rivals;
 
   std::set<int> kept;
-  std::vector<ScoredPair> pairs(&found.pairs[std::size_t{1} * row * (problem.most_rivals + pairs_beside_rivals)],
-                                &found.pairs[std::size_t{1} * row * (problem.most_rivals + pairs_beside_rivals) +
-                                             std::min(finding.rivals, problem.most_rivals)]);
+  std::vector<ScoredPair> pairs(
+      &found.pairs[std::size_t{1} * row * (problem.most_rivals + pairs_beside_rivals)],
+      &found.pairs[std::size_t{1} * row * (problem.most_rivals + pairs_beside_rivals) +
+                   std::min(finding.rivals, problem.most_rivals)]);
   if (finding.front != no_pair) pairs.push_back(front);
   for (const ScoredPair pair : pairs) {
     ASSERT_EQ(pair.score, problem.score(row, pair.position));
@@ -218,7 +220,8 @@ class FusedScreen : public testing::TestWithParam<Operand> {
  protected:
   void SetUp() override {
     if (10 * attribute(cudaDevAttrComputeCapabilityMajor) +
-            attribute(cudaDevAttrComputeCapabilityMinor) < 75) {
+            attribute(cudaDevAttrComputeCapabilityMinor) <
+        75) {
       GTEST_SKIP() << "needs a GPU of sm_75 or later";
     }
   }
@@ -280,7 +283,8 @@ TEST_P(FusedScreen, FitsEveryCardWithoutRacesOrBankConflicts) {
       EXPECT_EQ(sim::counters().ldmatrix_bank_conflicts, 0);
       // No warp multiplies rows that are all past the end.
       const int mma_per_step = card > 75 ? 1 : GetParam() == Operand::half ? 2 : 4;
-      EXPECT_EQ(sim::counters().mma_instructions, 192 / 16 * (256 / 8) * (width / 32) * mma_per_step);
+      EXPECT_EQ(sim::counters().mma_instructions,
+                192 / 16 * (256 / 8) * (width / 32) * mma_per_step);
     }
   }
   sim::reset();
@@ -297,7 +301,9 @@ TEST_P(FusedScreen, AFewRowsFillTheCardBySplittingTheCentroids) {
 #endif
 
 INSTANTIATE_TEST_SUITE_P(Of, FusedScreen, testing::Values(Operand::half, Operand::byte),
-                         [](const auto& test) { return test.param == Operand::half ? "Halves" : "Bytes"; });
+                         [](const auto& test) {
+                           return test.param == Operand::half ? "Halves" : "Bytes";
+                         });
 
 // NVIDIA does not document how tensor cores add halves. The bound that exactness rests on is
 // (features + 32) 2^-22 S, with S the sum of the terms' magnitudes. Sums of bytes are exact.

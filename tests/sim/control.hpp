@@ -28,7 +28,7 @@ struct Machine {
   int multiprocessors = 4;
   int l2_bytes = 4 << 20;
   int single_to_double_ratio = 2;
-  double seconds_per_launch = 0;   ///< A device's clock, which events read, moves by this,
+  double seconds_per_launch = 0;  ///< A device's clock, which events read, moves by this,
   double (*seconds_for)(const Counters&) = nullptr;  ///< and by what a launch adds to this.
   bool streams_seem_busy = false;  ///< A stream with work is not ready, however often it is asked.
   bool memory_pools = true;

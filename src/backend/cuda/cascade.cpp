@@ -17,10 +17,6 @@ Cascade::Cascade(const Job& job, const GpuPlan& plan, const GpuWorkspace& device
     session.cublas.value().use_workspace(device.cublas, plan.cublas_bytes);
 }
 
-std::int32_t Cascade::most_rivals(GpuMethod first) const {
-  return first == GpuMethod::fused_prefix ? plan_.most_prefix_rivals : plan_.most_rivals;
-}
-
 std::optional<GpuMethod> Cascade::after(GpuMethod screen, GpuMethod first) const {
   return can_overflow(first) ? plan_.finer[static_cast<std::size_t>(screen)] : std::nullopt;
 }
@@ -53,11 +49,12 @@ std::optional<SegmentWork> Cascade::run(const Request& request, SegmentWork work
 
 PairCheck Cascade::pair_check(const Request& request) const {
   // A prefix does not narrow the centroids, so they come with the screen after it.
-  const bool is_narrow = pages_.fits_float_with(request.chunk.rows) &&
-                         (request.first != GpuMethod::fused_prefix || can_overflow(request.first));
-  return {.undecided = {device_.undecided, device_.list_sizes + list_counters - 1},
+  const bool is_narrow =
+      pages_.fits_float_with(request.chunk.rows) &&
+      (request.first != GpuMethod::fused_prefix || after(request.first, request.first));
+  return {.undecided = {device_.undecided, device_.list_sizes + list_counters(plan_) - 1},
           .pairs = device_.pairs,
-          .most_rivals = most_rivals(request.first),
+          .most_rivals = plan_.rivals_from(request.first),
           .narrow_centroids = is_narrow ? device_.narrow_centroids : nullptr,
           .multiprocessors = session_.spec.multiprocessors};
 }
@@ -69,8 +66,11 @@ Screening Cascade::screen(GpuMethod method, const Request& request, SegmentWork 
   const auto rows = operands_.round_rows(level, request.chunk, decisions.open_groups);
   // Groups matter only to lists and to bounds.
   if (work.lists == nullptr && decisions.lower_bounds == nullptr)
-    work = {device_.segments + max_segments, 1, work.row_count, nullptr, nullptr};
+    work = {device_.whole_segment, 1, work.row_count, nullptr, nullptr};
   const bool bounds_above = request.finds_labels && level != Level::prefix;
+  // A hope that fails is taken for an overflow, and after a prefix there is no need of one.
+  const bool hopes =
+      bounds_above && level == Level::bytes && method == request.first && can_overflow(method);
   const FusedTask task{
       .operand = operand_of(level),
       .rows = rows.values,
@@ -86,10 +86,11 @@ Screening Cascade::screen(GpuMethod method, const Request& request, SegmentWork 
                     .largest_residual = buffers.largest_residual,
                     .findings = device_.findings,
                     .pairs = device_.pairs,
-                    .most_rivals = most_rivals(request.first),
+                    .most_rivals = plan_.rivals_from(request.first),
                     .layout = pages_.layout(),
                     .lower_bounds = decisions.lower_bounds,
-                    .lower_bound_stride = decisions.lower_bound_stride}};
+                    .lower_bound_stride = decisions.lower_bound_stride,
+                    .hopes = hopes}};
   if (level == Level::prefix) {
     // A prefix gives no upper bound, so a guess is measured: the last label, or a sweep's best.
     if (decisions.centroid_motions == nullptr) {
@@ -98,10 +99,12 @@ Screening Cascade::screen(GpuMethod method, const Request& request, SegmentWork 
       sweep.screening.lower_bounds = nullptr;
       multiply(method, sweep);
     }
-    check_launch(measure_guesses(decisions, session_.spec.multiprocessors, session_.stream.get()),
+    check_launch(measure_guesses(decisions, pair_check(request), session_.stream.get()),
                  "measure_guesses");
   }
   multiply(method, task);
+  if (hopes)
+    check_launch(check_hopes(decisions, pair_check(request), session_.stream.get()), "check_hopes");
   return task.screening;
 }
 
@@ -138,8 +141,12 @@ void Cascade::multiply_with_cublas(const FusedTask& task) {
 /// Without a list it takes the first `listed` rows.
 void Cascade::multiply_segment(const FusedTask& task, Segment segment, const std::int32_t* list,
                                std::int32_t listed) {
-  const auto tile_rows = static_cast<std::int32_t>(plan_.score_rows);
-  const auto tile_columns = static_cast<std::int32_t>(plan_.score_columns);
+  if (segment.count == 0) return;
+  const auto tile_columns =
+      static_cast<std::int32_t>(std::min<std::int64_t>(plan_.score_columns, segment.count));
+  const auto tile_rows = static_cast<std::int32_t>(std::min(
+      plan_.score_rows,
+      plan_.tile_scores / tile_columns / screen_position_multiple * screen_position_multiple));
   const std::int64_t width = task.width;
   for (std::int32_t first = 0; first < listed; first += tile_rows) {
     ScoreTile tile{.operand = task.operand,

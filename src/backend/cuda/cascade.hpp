@@ -36,8 +36,7 @@ class Cascade {
   PairCheck pair_check(const Request& request) const;
 
  private:
-  std::int32_t most_rivals(GpuMethod first) const;
-  bool can_overflow(GpuMethod first) const { return pages_.size() > most_rivals(first) + 1; }
+  bool can_overflow(GpuMethod first) const { return pages_.size() > plan_.rivals_from(first) + 1; }
   std::optional<GpuMethod> after(GpuMethod screen, GpuMethod first) const;
   Screening screen(GpuMethod method, const Request& request, SegmentWork work);
   void multiply(GpuMethod method, const FusedTask& task);

@@ -38,7 +38,7 @@ void CentroidPages::begin(Centroids centroids, bool assigns) {
   if (has_new_frame_) {
     bounds_ = make_bound_model(job_.features, frame_.scale());
     stream_.copy(device_.centre, frame_.centre(), job_.features);
-    if (device_.narrow_centre != nullptr && frame_.narrow_centre() != nullptr)
+    if (frame_.narrow_centre() != nullptr)
       stream_.copy(device_.narrow_centre, frame_.narrow_centre(), job_.features);
   }
   const bool remembered = remembers_;
@@ -52,8 +52,7 @@ void CentroidPages::load(std::int64_t page) {
   if (page == loaded_) return;
   loaded_ = page;
   ++loads_;
-  const Centroids given =
-      all_.slice(first(), std::min(plan_.page_centroids, all_.count - first()));
+  const Centroids given = all_.slice(first(), std::min(plan_.page_centroids, all_.count - first()));
   const std::int64_t count = given.count * job_.features;
   // A fit's centroids are exact in its rows' type.
   fits_float_ =
@@ -70,9 +69,9 @@ void CentroidPages::load(std::int64_t page) {
     cut_into_groups();
   }
   if (plan_.method != GpuMethod::boxes) return;
-  check_launch(make_boxes(values(), device_.order,
-                          centroids_per_box, device_.centroid_boxes, stream_.get()),
-               "make_boxes");
+  check_launch(
+      make_boxes(values(), device_.order, centroids_per_box, device_.centroid_boxes, stream_.get()),
+      "make_boxes");
 }
 
 void CentroidPages::follow_motion(Centroids page) {
@@ -94,7 +93,9 @@ void CentroidPages::cut_into_groups() {
   // The fused screen may take positions two tiles at a time.
   if (is_fused(plan_.method) && group_size > screen_position_multiple)
     group_size = round_up(group_size, 2 * screen_position_multiple);
-  check_launch(start_order(layout_, device_.order, device_.segments, stream_.get()), "start_order");
+  check_launch(
+      start_order(layout_, device_.order, device_.segments, device_.whole_segment, stream_.get()),
+      "start_order");
   if (!plan_.orders_centroids) return;
   if (plan_.method == GpuMethod::boxes && assigns_) put_neighbours_together(centroids_per_box);
   if (writes_history()) put_neighbours_together(group_size);

@@ -39,7 +39,9 @@ class CentroidPages {
 
   // Of the loaded page.
   std::int64_t loads() const { return loads_; }  ///< So far, with this one.
-  DeviceRows values() const { return {device_.centroids, job_.features, size(), DataType::float64}; }
+  DeviceRows values() const {
+    return {device_.centroids, job_.features, size(), DataType::float64};
+  }
   std::int32_t first() const { return static_cast<std::int32_t>(loaded_ * plan_.page_centroids); }
   std::int32_t size() const { return layout_.centroids; }
   const GroupLayout& layout() const { return layout_; }

@@ -114,7 +114,7 @@ bool Frame::fit_to(Centroids centroids, Centroids rows) {
   std::copy_n(proposed_, centroids.features, centre_);
   exponent_ = exponent;
   placed_ = true;
-  narrow(centroids.features, radius);
+  if (narrow_centre_ != nullptr) narrow(centroids.features, radius);
 
   const Spread of_centroids(Spaced(centroids), centre_);
   const Spread of_rows(Spaced(rows), centre_);

@@ -65,14 +65,15 @@ std::string identity_of(int ordinal) {
 class CudaBackend final : public GpuBackend {
  public:
   CudaBackend(int ordinal, DeviceMemoryResource* resource, MemoryCounter& counter)
-      : spec_{.ordinal = ordinal,
-              .compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, ordinal) +
-                                    attribute(cudaDevAttrComputeCapabilityMinor, ordinal),
-              .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
-              .multiprocessor_bytes = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal),
-              .l2_bytes = attribute(cudaDevAttrL2CacheSize, ordinal),
-              .single_to_double_ratio =
-                  attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal)},
+      : spec_{
+            .ordinal = ordinal,
+            .compute_capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, ordinal) +
+                                  attribute(cudaDevAttrComputeCapabilityMinor, ordinal),
+            .multiprocessors = attribute(cudaDevAttrMultiProcessorCount, ordinal),
+            .multiprocessor_bytes = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, ordinal),
+            .l2_bytes = attribute(cudaDevAttrL2CacheSize, ordinal),
+            .single_to_double_ratio =
+                attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, ordinal)},
         card_(identity_of(ordinal)),
         allocator_{.resource = resource, .counter = &counter} {
     memory_info(ordinal);  // Creates the context, for which there may be no room.
@@ -196,7 +197,8 @@ class CudaBackend final : public GpuBackend {
                  });
       fit_buffer(session.transfer, plan.transfer_bytes, wanted.pinned, allowed.pinned,
                  [&](std::int64_t bytes) { session.transfer.emplace(host_memory, bytes); });
-      return run_probe(Probe(as_met_on_gpu(job, plan.residents), plan, method, spec_), session, card_);
+      return run_probe(Probe(as_met_on_gpu(job, plan.residents), plan, method, spec_), session,
+                       card_);
     } catch (const LaunchFailure& failure) {
       if (method == GpuMethod::direct) throw;
       return failure.what();

@@ -69,12 +69,14 @@ struct KnownRows {
     const RandomStream random(1);
     for (std::int64_t i = 0; i < std::ssize(centroids); ++i) {
       const std::int64_t index = i / job.features;
-      const std::int64_t original = index % 2 == 1 && index > 1 ? 0 : index % 8 == 6 ? index - 2 : index;
+      const std::int64_t original = index % 2 == 1 && index > 1 ? 0
+                                    : index % 8 == 6            ? index - 2
+                                                                : index;
       const std::int64_t value = original * job.features + i % job.features;
       centroids[i] = static_cast<double>(random.below(1 << 20, value)) * 0x1p-10;
     }
     for (std::int64_t i = 0; i < job.rows * job.features; ++i) {
-      const std::int64_t label = i / job.features * 17 % (job.k - 1);
+      const std::int64_t label = i / job.features % 6 == 5 ? 0 : i / job.features * 34 % job.k;
       wide.push_back(centroids[label * job.features + i % job.features] +
                      static_cast<double>(1 + i % 5) / 64);
     }
@@ -145,7 +147,7 @@ void fit_rows(const Job& job, Passes& passes, Arrays& arrays, const ProbeArrays&
   const Centroids seeds = centroids.slice(0, 2);
   passes.draw_rows(seeds, RandomStream(2),
                    {at.rankings + ProbeArrays::ranked, ProbeArrays::ranked});
-  passes.sum_gains(seeds, centroids.slice(2, ProbeArrays::ranked), at.jury, at.gains);
+  passes.sum_gains(seeds, centroids.slice(2, job.candidates), at.jury, at.gains);
 }
 
 std::vector<double> widened(const std::byte* operands, Level level, std::int64_t features,
@@ -153,7 +155,10 @@ std::vector<double> widened(const std::byte* operands, Level level, std::int64_t
   const std::int64_t count = operand_values(level, features);
   const AnyView view{operands + index * operand_width(level, features),
                      level == Level::halves ? DataType::float16 : DataType::int8,
-                     1, count, count, 1};
+                     1,
+                     count,
+                     count,
+                     1};
   std::vector<double> values(count);
   std::vector<double> scratch(count);
   Rows(InputAccess::from_view(view))
@@ -176,8 +181,9 @@ bool scores_are_sound(const Job& job, Level level, const GpuWorkspace& at) {
     double largest = 0;
     for (std::int64_t position = 0; position < job.k; ++position) {
       const std::vector<double> c = widened(operands.centroids, level, job.features, position);
-      const double bias = is_half ? double{reinterpret_cast<const float*>(operands.biases)[position]}
-                                  : reinterpret_cast<const std::int32_t*>(operands.biases)[position];
+      const double bias = is_half
+                              ? double{reinterpret_cast<const float*>(operands.biases)[position]}
+                              : reinterpret_cast<const std::int32_t*>(operands.biases)[position];
       best = std::min(best, std::inner_product(x.begin(), x.end(), c.begin(), bias));
       largest = std::max<double>(largest, operands.centroid_norms[position].squared);
     }
@@ -273,7 +279,8 @@ std::string find_problem(const Probe& probe, Session& session) {
   if (on_device) std::ranges::copy(device_arrays.downloaded(), found.begin());
 
   if (is_screen(probe.plan.method) &&
-      !scores_are_sound(job, level_of(probe.plan.method), sliced<GpuWorkspace>(job, probe.plan, workspace_copy))) {
+      !scores_are_sound(job, level_of(probe.plan.method),
+                        sliced<GpuWorkspace>(job, probe.plan, workspace_copy))) {
     return "it gave wrong scores in its self-test";
   }
   if (probe.converts && !conversions_are_right(known.input(job), session.transfer->data()))

@@ -13,12 +13,13 @@ constexpr std::int64_t smallest_part_bytes = std::int64_t{1} << 19;
 
 }  // namespace
 
-void Uploader::send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* values,
-                    double* weights) {
+void Uploader::send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count,
+                    std::byte* values, double* weights) {
   for (std::int64_t done = 0; done < count; done += staging_.count) {
     const std::int64_t size = std::min(staging_.count, count - done);
     session_.wait_for(staging_free_[next_]);
-    if (values != nullptr) send_values(rows, type, first + done, size, values + done * rows.features() * size_of(type));
+    if (values != nullptr)
+      send_values(rows, type, first + done, size, values + done * rows.features() * size_of(type));
     if (weights != nullptr) {
       double* const staged = staging_.weights[next_];
       if (const double* read = rows.read_weights(first + done, size, staged); read != staged)
@@ -93,7 +94,8 @@ void RowFeed::select(const Rows& rows) {
 }
 
 std::byte* RowFeed::rows_place(ChunkSpan span) const {
-  if (plan_.supply == RowSupply::resident) return device_.rows[0] + span.first * device_row_bytes(job_);
+  if (plan_.supply == RowSupply::resident)
+    return device_.rows[0] + span.first * device_row_bytes(job_);
   return device_.rows[origin_ != nullptr ? 0 : span.slot];
 }
 

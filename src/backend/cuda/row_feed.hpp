@@ -32,11 +32,12 @@ class Uploader {
       : context_(context), session_(session), staging_(staging), checks_(checks) {}
 
   /// Either destination may be null. In a narrow `type`, rows go as they are stored.
-  void send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* values,
-            double* weights);
+  void send(const Rows& rows, DataType type, std::int64_t first, std::int64_t count,
+            std::byte* values, double* weights);
 
  private:
-  void send_values(const Rows& rows, DataType type, std::int64_t first, std::int64_t count, std::byte* to);
+  void send_values(const Rows& rows, DataType type, std::int64_t first, std::int64_t count,
+                   std::byte* to);
 
   const BackendContext& context_;
   Session& session_;

@@ -80,8 +80,7 @@ void Search::add_gains(const Chunk& chunk, const double* distances, const Jury* 
 }
 
 LaunchLimits Search::launch_limits() const {
-  const std::int64_t rows =
-      session_.spec.terms_per_launch() / (pages_.size() * padded_features_);
+  const std::int64_t rows = session_.spec.terms_per_launch() / (pages_.size() * padded_features_);
   return {session_.spec.multiprocessors,
           static_cast<std::int32_t>(std::clamp<std::int64_t>(rows / rows_per_box, 1, 1 << 17) *
                                     rows_per_box),
@@ -91,7 +90,8 @@ LaunchLimits Search::launch_limits() const {
 void Search::pace(const Chunk& chunk) const {
   // Bringing a row costs as much as a few hundred centroids do, and a launch as some thousand rows.
   const double pairs = (chunk.rows.count + 4096.0) * (pages_.size() + 256.0);
-  session_.pace(pairs * static_cast<double>(padded_features_) * (plan_.method == GpuMethod::direct ? 32 : 1));
+  session_.pace(pairs * static_cast<double>(padded_features_) *
+                (plan_.method == GpuMethod::direct ? 32 : 1));
 }
 
 void Search::search_page(const Chunk& chunk, std::int32_t* labels, const double* ceilings) {
@@ -153,12 +153,12 @@ Cascade::Request Search::request_for(GpuMethod method, const Chunk& chunk, std::
 std::optional<Recheck> Search::narrow_down(const Cascade::Request& request) {
   const Decisions& decisions = request.decisions;
   const DeviceRows& rows = decisions.rows;
-  std::optional<SegmentWork> work = SegmentWork{device_.segments, pages_.segment_count(), rows.count,
-                                                decisions.pruned ? device_.lists : nullptr,
-                                                decisions.pruned ? device_.list_sizes : nullptr};
+  std::optional<SegmentWork> work = SegmentWork{
+      device_.segments, pages_.segment_count(), rows.count,
+      decisions.pruned ? device_.lists : nullptr, decisions.pruned ? device_.list_sizes : nullptr};
   if (!decisions.pruned) uncounted_pairs_ += static_cast<Limb>(rows.count) * pages_.size();
   if (decisions.open_groups != nullptr) {
-    stream_.fill(device_.list_sizes, list_counters);
+    stream_.fill(device_.list_sizes, list_counters(plan_));
     check_launch(select_groups(decisions, device_.list_sizes, counts_, stream_.get()),
                  "select_groups");
   }

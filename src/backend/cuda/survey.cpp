@@ -171,8 +171,7 @@ class CudaSurvey final : public DeviceSurvey {
         const auto count = static_cast<std::int32_t>(std::min(chunk_rows_, rows.count() - first));
         const bool weighs = with_weights && rows.weighted();
         if (weighs) upload_weights(rows, first, count, at);
-        visit(Chunk{{plain_rows(rows, first, count, at, largest), features_, count,
-                     rows.type()},
+        visit(Chunk{{plain_rows(rows, first, count, at, largest), features_, count, rows.type()},
                     weighs ? at.weights : nullptr,
                     first},
               at);

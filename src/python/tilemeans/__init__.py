@@ -15,7 +15,17 @@ from ._errors import (
     is_out_of_memory,
 )
 from ._estimator import KMeans
-from ._events import Callback, Fallback, FitStart, Iteration, MethodRate, Plan, Progress, Report, Timings
+from ._events import (
+    Callback,
+    Fallback,
+    FitStart,
+    Iteration,
+    MethodRate,
+    Plan,
+    Progress,
+    Report,
+    Timings,
+)
 
 __version__: str = _native.version()
 

@@ -53,14 +53,15 @@ TEST_F(GpuSteps, RowsWhosePairListsOverflowGetTheSameAnswers) {
   for (const std::string& method : methods_for(40)) {
     for (const std::int32_t most_rivals : {1, 3}) {
       SCOPED_TRACE(method + ", lists of " + std::to_string(most_rivals));
-      // Every row is there three times, so centroids are too, and no screen can part them.
+      // Rows repeat, so centroids do too, and no screen can part them.
       const Table<double> once = blobs<double>(100, 40, 3);
       Table<double> table{40, {}};
-      for (int copy = 0; copy < 3; ++copy)
+      for (int copy = 0; copy < 4; ++copy)
         table.values.insert(table.values.end(), once.values.begin(), once.values.end());
-      StepRig rig(table, {.k = 230,
-                          .tuning = {.method = method, .centroid_tile = 64, .most_rivals = most_rivals},
-                          .single_precision = most_rivals == 1});
+      StepRig rig(table,
+                  {.k = 230,
+                   .tuning = {.method = method, .centroid_tile = 64, .most_rivals = most_rivals},
+                   .single_precision = most_rivals == 1});
       check_a_fit(rig, 230, 3);
     }
   }
@@ -125,7 +126,8 @@ Table<double> near_ties(std::int64_t pairs, std::int64_t rows, double closeness)
     table.values.push_back(static_cast<double>(i) + noise() / 4);
   for (std::int64_t row = 0; row < rows; ++row) {
     const std::int64_t first = 2 * (row % pairs);
-    table.values.push_back((table.values[first] + table.values[first + 1]) / 2 + noise() / closeness);
+    table.values.push_back((table.values[first] + table.values[first + 1]) / 2 +
+                           noise() / closeness);
   }
   return table;
 }

@@ -200,8 +200,10 @@ TEST_F(GpuFailure, BadAllocOnADeadContextIsAFault) {
 TEST_F(GpuFailure, APathThatFailsItsProbeIsSkippedWithAWarning) {
   const std::vector<std::tuple<sim::Machine, std::string, std::string>> cases{
       {{.wrong_mma = true}, "fused", "self-test"},
-      {{.built_for = 75}, "fused", "invalid device function"},
+      {{.wrong_mma = true}, "fused-int8", "self-test"},
+      {{.built_for = 70}, "fused", "invalid device function"},
       {{.compute_capability = 75, .wrong_gemm = true}, "cublas", "self-test"},
+      {{.compute_capability = 75, .wrong_gemm = true}, "cublas-int8", "self-test"},
       {{.compute_capability = 75, .cublas_missing = true}, "cublas", "cannot be loaded"}};
   for (const auto& [machine, method, reason] : cases) {
     SCOPED_TRACE(method + ": " + reason);
@@ -215,7 +217,7 @@ TEST_F(GpuFailure, APathThatFailsItsProbeIsSkippedWithAWarning) {
     std::vector<std::int32_t> labels(x.rows());
     Predictor predictor(result.model, {.device = Device::cuda()});
     predictor.predict(x.view(), labels);
-    if (machine.compute_capability > 75) {
+    if (method == "fused") {
       EXPECT_TRUE(mentions(predictor.report().warnings.at(0), {method, reason}));
     }
     EXPECT_EQ(labels, expected.labels);
@@ -280,8 +282,14 @@ TEST_F(GpuFailure, TheProbeReachesEveryKernelOfTheFit) {
       if (progress.phase == Phase::seeding) throw Stop{};
     }
   } stopper;
-  for (const auto& [method, features] :
-       {std::pair{"fused", 9}, {"fused", 200}, {"cublas", 9}, {"direct", 9}, {"boxes", 2}}) {
+  for (const auto& [method, features] : {std::pair{"fused", 9},
+                                         {"fused", 200},
+                                         {"fused-int8", 40},
+                                         {"fused-prefix", 40},
+                                         {"cublas", 9},
+                                         {"cublas-int8", 9},
+                                         {"direct", 9},
+                                         {"boxes", 2}}) {
     x = blobs(400, features);
     const detail::Tuning tuning{.method = method, .centroid_tile = 64};
     options = on(Device::cuda(), {.k = 130, .max_iter = 3, .callbacks = {&stopper}});

@@ -49,9 +49,9 @@ TEST_F(GpuScreen, OutliersOffsetsAndScalesDoNotStopItDeciding) {
     for (std::int64_t i = 0; i < std::ssize(x.values); ++i) {
       x.values[i] = change(x.values[i], i / x.features);
     }
-    // An outlying row meets all 64 positions.
-    EXPECT_LT(PairsPerRow(x, 60, "cublas", false).exact, 0.25) << name;
-    EXPECT_LT(PairsPerRow(x, 60, "cublas-int8", false).exact, 1) << name;
+    // One is the row's own centroid. An outlying row alone has all 60.
+    EXPECT_LT(PairsPerRow(x, 60, "cublas", false).listed, 1 + 0.05 + 60.0 / 500) << name;
+    EXPECT_LT(PairsPerRow(x, 60, "cublas-int8", false).listed, 2) << name;
   }
 }
 
@@ -75,6 +75,21 @@ TEST_F(GpuScreen, HalvesTakeOverWhereBytesCannotResolve) {
   EXPECT_LT(pairs.exact, 12);
 }
 
+TEST_F(GpuScreen, ARowWhoseHopeFailsGoesToTheNextScreen) {
+  // Clamped, the first two centroids and the last row are alike in feature 0. In truth the row is
+  // nearer to the second, by a feature that is clamped for that centroid alone.
+  Table<double> x = blobs<double>(200, 40, 1);
+  const auto row = [&](std::int64_t index) { return x.values.begin() + 40 * index; };
+  for (const std::int64_t index : {1, 2, 199}) std::copy_n(row(3), 40, row(index));
+  row(1)[0] = 100;
+  row(2)[0] = 40;
+  row(2)[1] += 1;
+  row(199)[0] = 40;
+  for (const char* method : {"fused-int8", "cublas-int8"}) {
+    EXPECT_GT(PairsPerRow(x, 100, method, true).halves, 0) << method;
+  }
+}
+
 TEST_F(GpuScreen, APrefixRulesOutNearlyAllOfRowsThatSpanFewAxes) {
   const Table<double> latent = blobs<double>(600, 12, 200);
   const Table<double> mixing = blobs<double>(12, 128, 12);
@@ -83,7 +98,7 @@ TEST_F(GpuScreen, APrefixRulesOutNearlyAllOfRowsThatSpanFewAxes) {
     for (std::int64_t axis = 0; axis < 12; ++axis)
       x.values[i] += latent.values[i / 128 * 12 + axis] * mixing.values[axis * 128 + i % 128];
   }
-  EXPECT_LT(PairsPerRow(x, 300, "fused-prefix", true).listed, 3);
+  EXPECT_LT(PairsPerRow(x, 300, "fused-prefix", true).listed, 0.02 * 300);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// cuBLAS: its argument rules, exact int8 products, and float16 ones that truncate as tensor cores do.
+// cuBLAS: its argument rules, exact int8 products, and float16 ones that truncate as tensor cores
+// do.
 
 #include <cublas_v2.h>
 #include <cuda_fp16.h>

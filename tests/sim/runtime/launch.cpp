@@ -14,7 +14,8 @@ constexpr int shared_memory_without_opt_in = 48 << 10;
 cudaError_t with_kernel(const void* kernel, const std::function<cudaError_t(int&)>& body) {
   return call(Needs::context, [&] {
     State& all = state();
-    if (all.machine.compute_capability < 75) return cudaErrorNoKernelImageForDevice;
+    if (all.machine.compute_capability < std::min(all.machine.built_for, 75))
+      return cudaErrorNoKernelImageForDevice;
     auto& loaded = all.devices[current_device()].loaded_kernels;
     if (!loaded.contains(kernel) && all.module_attempts++ < all.machine.module_load_failures) {
       return static_cast<cudaError_t>(all.machine.module_load_error);

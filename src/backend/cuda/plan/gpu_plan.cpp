@@ -20,6 +20,16 @@ constexpr std::int64_t smallest_tile = screen_position_multiple;
 /// The optional memory of a fit, in the order in which it is given up.
 enum class Extras { all, no_bounds, no_prepared, no_history, none };
 
+/// A coarser screen lists more pairs. With the two beside them, lists fill whole cache lines.
+std::array<std::int32_t, level_count> list_lengths(std::int64_t centroids, std::int32_t forced) {
+  std::array<std::int32_t, level_count> lengths{126, 62, 30};
+  for (std::int32_t& length : lengths) {
+    length = static_cast<std::int32_t>(
+        std::clamp<std::int64_t>(centroids - 1, 1, forced > 0 ? forced : length));
+  }
+  return lengths;
+}
+
 /// The fewest features, from 35 on, for which the fused screen takes the same kernel as for these.
 std::int64_t features_like(std::int64_t features, GpuMethod method, const GpuSpec& spec) {
   const FusedRoom room{spec.multiprocessor_bytes, spec.compute_capability >= 80};
@@ -176,7 +186,7 @@ class PlanSearch {
                                      : std::max<std::int64_t>(128, 65536 / width);
     const std::int64_t group_size = round_up(members, smallest_tile);
     plan.groups = static_cast<int>(std::min<std::int64_t>(ceil_div(page, group_size), max_groups));
-    if (tuning_.most_rivals > 0) plan.most_rivals = plan.most_prefix_rivals = tuning_.most_rivals;
+    plan.most_rivals = list_lengths(page, tuning_.most_rivals);
     if (is_screen(method_)) add_screens(method_, plan);
     return plan;
   }
@@ -185,24 +195,29 @@ class PlanSearch {
   void add_screens(GpuMethod screen, GpuPlan& plan) const {
     plan.screens.add(screen);
     if (uses_cublas(screen)) shape_score_tiles(plan);
-    if (screen != GpuMethod::fused_prefix && plan.page_centroids <= plan.most_rivals + 1) return;
+    if (screen != GpuMethod::fused_prefix && plan.page_centroids <= plan.rivals_from(screen) + 1)
+      return;
     const std::optional<GpuMethod> finer = finer_screen(screen, job_, spec_);
     plan.finer[static_cast<std::size_t>(screen)] = finer;
     if (finer) add_screens(*finer, plan);
   }
 
-  /// Scores and gathered rows are read back at once, so they get half of the L2 cache.
+  /// Scores are read back at once, so they get half of the L2 cache. A group's tiles are narrower
+  /// than the whole page's, and so have more rows.
   void shape_score_tiles(GpuPlan& plan) const {
-    const std::int64_t widest =
-        round_up(tuning_.centroid_tile > 0 ? tuning_.centroid_tile : 2048, smallest_tile);
-    plan.score_columns = std::min(
-        round_up(ceil_div<std::int64_t>(plan.page_centroids, plan.groups), 2 * smallest_tile),
-        std::min(widest, round_up(plan.page_centroids, smallest_tile)));
+    const auto columns = [&](std::int64_t positions) {
+      const std::int64_t widest = tuning_.centroid_tile > 0 ? tuning_.centroid_tile : 2048;
+      return round_up(std::min(positions, widest), smallest_tile);
+    };
+    const std::int64_t narrow = columns(ceil_div<std::int64_t>(plan.page_centroids, plan.groups));
     const std::int64_t rows =
-        spec_.l2_bytes / 2 / (4 * plan.score_columns + operand_width(Level::halves, job_.features));
+        spec_.l2_bytes / 2 / (4 * narrow + operand_width(Level::halves, job_.features));
     plan.score_rows =
         std::min(plan.chunk_rows, std::max(rows - rows % smallest_tile, smallest_tile));
-    plan.cublas_bytes = std::clamp(4 * plan.score_rows * plan.score_columns, 16 * kib,
+    plan.score_columns = columns(plan.page_centroids);
+    plan.tile_scores = std::max(round_up(plan.score_rows, smallest_tile) * narrow,
+                                smallest_tile * plan.score_columns);
+    plan.cublas_bytes = std::clamp(4 * plan.tile_scores, 16 * kib,
                                    spec_.compute_capability >= 90 ? 32 * mib : 4 * mib);
   }
 
@@ -283,8 +298,9 @@ std::vector<GpuMethod> GpuPlan::methods() const {
 GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget,
                  std::int64_t host_budget, const Tuning& tuning) {
   const std::optional<GpuMethod> forced = named_method(job, spec, tuning);
-  const PlanSearch preferred({}, job, spec, tuning, forced.value_or(likely_fastest_method(job, spec)),
-                             device_budget, host_budget);
+  const PlanSearch preferred({}, job, spec, tuning,
+                             forced.value_or(likely_fastest_method(job, spec)), device_budget,
+                             host_budget);
   const PlanSearch frugal({}, job, spec, tuning, forced.value_or(GpuMethod::direct), device_budget,
                           host_budget);
   const GpuPlan smallest = frugal.smallest();
@@ -304,7 +320,8 @@ GpuPlan plan_gpu(const Job& job, const GpuSpec& spec, std::int64_t device_budget
 std::optional<GpuPlan> plan_gpu_beside(const Residents& residents, const Job& job,
                                        const GpuSpec& spec, std::int64_t device_budget,
                                        std::int64_t host_budget, const Tuning& tuning) {
-  const GpuMethod method = named_method(job, spec, tuning).value_or(likely_fastest_method(job, spec));
+  const GpuMethod method =
+      named_method(job, spec, tuning).value_or(likely_fastest_method(job, spec));
   return PlanSearch(residents, job, spec, tuning, method, device_budget, host_budget).fastest();
 }
 
@@ -334,21 +351,22 @@ Probe::Probe(const Job& met, const GpuPlan& real, GpuMethod method, const GpuSpe
          .features = std::min(features, met.features),
          .stored_type = compute_type(met.stored_type),
          .k = std::max(met.k, met.candidates) >= centroids_per_box ? 70 : 8,
-         .candidates = met.candidates > 0 ? 4 : 0,
          .one_pass = met.one_pass,
          .of_call = false};
+  job.candidates = met.candidates > 0 ? job.k - 2 : 0;
   job.sums = {job.features, {.lowest = -10, .bits = 32}, {}};
   plan.method = method;
   plan.contenders = plan.screens = {};
   plan.finer = {};
   if (is_screen(method)) plan.screens.add(method);
   if (method == GpuMethod::fused_prefix) plan.screens.add(GpuMethod::fused_int8);
-  plan.most_rivals = plan.most_prefix_rivals = GpuPlan{}.most_rivals;
+  plan.most_rivals = list_lengths(job.k, centroids_per_box - 2);
   plan.supply = RowSupply::resident;
   plan.chunk_rows = plan.staging_rows = plan.score_rows = job.rows;
   plan.page_centroids = job.k;
   plan.groups = 2;
   plan.score_columns = smallest_tile;
+  plan.tile_scores = smallest_tile * smallest_tile;
   plan.cublas_bytes = 16 * kib;
   plan.spills_labels = plan.seed_distances_on_disk = false;
   plan.bound_scale = 1;

@@ -49,16 +49,17 @@ struct GpuPlan {
   MethodSet screens{};     ///< All that may run.
   /// For each of those, the one that takes the rows whose pair lists overflow.
   std::array<std::optional<GpuMethod>, gpu_methods.size()> finer{};
-  std::int32_t most_rivals = 30;  ///< On a row's pair list.
-  std::int32_t most_prefix_rivals = 126;
+  /// The length of a row's pair list, by the level that a cascade starts at.
+  std::array<std::int32_t, level_count> most_rivals{};
 
   RowSupply supply = RowSupply::chunked;
   std::int64_t chunk_rows = 1;      ///< Rows that go through the kernels together.
   std::int64_t staging_rows = 1;    ///< Rows in each of the two upload buffers.
   std::int64_t page_centroids = 1;  ///< Centroids on the device at once.
   int groups = 1;                   ///< The most groups that a page is cut into.
-  std::int64_t score_rows = 0;      ///< The shape of a cuBLAS tile of scores.
+  std::int64_t score_rows = 0;      ///< The most rows, columns and scores of a cuBLAS tile.
   std::int64_t score_columns = 0;
+  std::int64_t tile_scores = 0;
   std::int64_t cublas_bytes = 0;
 
   // What stays on the device between passes.
@@ -73,6 +74,9 @@ struct GpuPlan {
   bool seed_distances_on_disk = false;
   double bound_scale = 1;
 
+  std::int32_t rivals_from(GpuMethod first) const {
+    return most_rivals[static_cast<std::size_t>(level_of(first))];
+  }
   bool races() const { return contenders.has(method); }
   bool keeps(Level level) const { return keeps_prepared && level == level_of(method); }
   /// Every method whose kernels may run, `method` first.

@@ -108,7 +108,7 @@ void GpuWorkspace::take_rows(const Job& job, const GpuPlan& plan, Arena& arena) 
 
 void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena) {
   order = arena.take<std::int32_t>(position_capacity(plan));
-  segments = arena.take<Segment>(max_segments + 1);
+  segments = arena.take<Segment>(max_segments);
   const bool boxes = plan.method == GpuMethod::boxes;
   if (plan.orders_centroids)
     poles = arena.take<double>(boxes ? centroid_box_count(plan) : plan.groups, job.features);
@@ -117,7 +117,7 @@ void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena
   if (is_screen(plan.method) || plan.keeps_history || job.candidates > 0) {
     open_groups = arena.take<OpenGroups>(plan.chunk_rows);
     lists = arena.take<std::int32_t>(plan.chunk_rows * plan.groups, plan.keeps_history ? 2 : 1);
-    list_sizes = arena.take<std::int32_t>(list_counters);
+    list_sizes = arena.take<std::int32_t>(list_counters(plan));
   }
   if (plan.keeps_history) {
     if (!plan.residents.has_arrays()) incoming = arena.take<double>(job.k, job.features);
@@ -131,12 +131,15 @@ void GpuWorkspace::take_groups(const Job& job, const GpuPlan& plan, Arena& arena
 
 void GpuWorkspace::take_screen(const Job& job, const GpuPlan& plan, Arena& arena) {
   narrow_centre = arena.take<float>(job.features);
+  whole_segment = arena.take<Segment>(1);
   if (job.stored_type != DataType::float64 || job.serves)
     narrow_centroids = arena.take<float>(plan.page_centroids, job.features);
   for (const Level which : {Level::prefix, Level::bytes, Level::halves}) {
     if (has_level(plan, which)) take_level(which, job, plan, arena);
   }
-  const std::int32_t rivals = has_level(plan, Level::prefix) ? plan.most_prefix_rivals : plan.most_rivals;
+  std::int32_t rivals = 0;
+  for (const GpuMethod screen : plan.screens.members())
+    rivals = std::max(rivals, plan.rivals_from(screen));
   findings = arena.take<Finding>(plan.chunk_rows);
   pairs = arena.take<ScoredPair>(plan.chunk_rows, rivals + pairs_beside_rivals);
   undecided = arena.take<std::int32_t>(plan.chunk_rows);
@@ -145,7 +148,7 @@ void GpuWorkspace::take_screen(const Job& job, const GpuPlan& plan, Arena& arena
   if (!plan.screens.has_cublas()) return;
   gathered_rows =
       arena.take<std::byte>(plan.score_rows, operand_width(Level::halves, job.features));
-  scores = arena.take<std::byte>(plan.score_rows, 4 * plan.score_columns);
+  scores = arena.take<std::byte>(plan.tile_scores, 4);
   cublas = arena.take<std::byte>(plan.cublas_bytes);
 }
 
@@ -223,7 +226,7 @@ GpuTransferBuffers::GpuTransferBuffers(const Job& job, const GpuPlan& plan, Aren
 GpuHostTables::GpuHostTables(const Job& job, const GpuPlan& plan, Arena& arena) {
   if (job.task == Task::transform) return;
   centre = arena.take<double>(job.features);
-  narrow_centre = arena.take<float>(job.features);
+  if (is_screen(plan.method)) narrow_centre = arena.take<float>(job.features);
   proposed_centre = arena.take<double>(job.features);
   if (picks_on_device(job)) picked = arena.take<std::int64_t>(plan.staging_rows);
   if (job.task != Task::fit || plan.residents.has_arrays()) return;
@@ -262,7 +265,7 @@ ProbeArrays::ProbeArrays(const Job& job, const GpuPlan& /*plan*/, Arena& arena)
       terms(arena.take<MoveTerms>(job.k)),
       rankings(arena.take<Ranked>(ranked, 2)),
       gathered(arena.take<double>(ranked, job.features)),
-      gains(arena.take<Limb>(ranked)),
+      gains(arena.take<Limb>(job.k)),
       jury(arena.take<Jury>(1)),
       counts(arena.take<PassCounts>(1)) {}
 

@@ -26,7 +26,9 @@ std::int64_t staged_row_bytes(const Job& job);
 SortBuffers take_sort_buffers(Arena& arena, std::int64_t count, std::int64_t ranked);
 
 /// The sizes of the lists before the screens and after each, and last the undecided rows' count.
-inline constexpr std::int64_t list_counters = (level_count + 1) * max_segments + 1;
+inline std::int64_t list_counters(const GpuPlan& plan) {
+  return is_screen(plan.method) ? (level_count + 1) * max_segments + 1 : max_segments;
+}
 
 /// One level's operands: the page's, and all rows' if the plan keeps them or else one chunk's.
 struct LevelBuffers {
@@ -59,6 +61,7 @@ struct GpuWorkspace {
   double* poles = nullptr;
   std::int32_t* order = nullptr;  ///< The centroid at each position, or -1 for padding.
   Segment* segments = nullptr;
+  Segment* whole_segment = nullptr;
   float* narrow_centroids = nullptr;
   double* centroid_boxes = nullptr;
   CentroidMotion* centroid_motions = nullptr;
