@@ -95,9 +95,9 @@ void batches(State& state, const Workload& workload, Device device) {
                         .init = Init::random,
                         .max_iter = 2,
                         .tol = 0,
-                        .algorithm = Algorithm::minibatch,
                         .labels = false,
                         .inertia = false,
+                        .algorithm = Algorithm::minibatch,
                         .execution = {device}};
   state.SetLabel(leading_method(fit(rows, options).report));  // That also takes the probes.
   while (state.KeepRunning()) state.SetIterationTime(seconds_of([&] { fit(rows, options); }));

@@ -14,6 +14,11 @@ __global__ void start_order_kernel(GroupLayout layout, std::int32_t* order, Segm
   if (position < layout.positions()) order[position] = position < layout.centroids ? position : -1;
 }
 
+__global__ void narrow_kernel(const double* values, std::int64_t count, float* narrowed) {
+  for (std::int64_t item = grid_thread(); item < count; item += grid_threads())
+    narrowed[item] = static_cast<float>(values[item]);
+}
+
 /// A pole is the mean of a sample of one half of a span.
 __global__ void poles_kernel(Bisection task) {
   const std::int64_t features = task.centroids.features;
@@ -95,6 +100,12 @@ cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment*
                         Segment* whole, cudaStream_t stream) {
   return launch(start_order_kernel, blocks_for(layout.positions()), block_threads, stream, layout,
                 order, segments, whole);
+}
+
+cudaError_t narrow_values(const double* values, std::int64_t count, float* narrowed,
+                          cudaStream_t stream) {
+  return launch(narrow_kernel, striding_blocks(count), block_threads, stream, values, count,
+                narrowed);
 }
 
 cudaError_t bisect_spans(const Bisection& task, cudaStream_t stream) {

@@ -60,6 +60,9 @@ cudaError_t convert_rows(const Conversion& task, cudaStream_t stream);
 cudaError_t start_order(const GroupLayout& layout, std::int32_t* order, Segment* segments,
                         Segment* whole, cudaStream_t stream);
 
+cudaError_t narrow_values(const double* values, std::int64_t count, float* narrowed,
+                          cudaStream_t stream);
+
 struct Bisection {
   Centroids centroids;
   std::int32_t* order;

@@ -64,29 +64,52 @@ __global__ void sample_product_kernel(Sample sample, AxisTable in, AxisTable out
   });
 }
 
-__device__ float dot(const AxisTable& axes, int a, int b) {
-  float sum = 0;
-  for (std::int64_t f = 0; f < axes.rows; ++f) sum = fmaf(axes.at(f, a), axes.at(f, b), sum);
-  return sum;
+/// The axes' dot products with each other, in float64.
+struct Gram {
+  double* values;
+  int width;
+
+  __device__ double& at(int a, int b) const { return values[a * width + b]; }
+};
+
+__global__ void gram_kernel(AxisTable axes, Gram gram) {
+  const auto a = static_cast<int>(grid_thread() / gram.width);
+  const auto b = static_cast<int>(grid_thread() % gram.width);
+  double sum = 0;
+  for (std::int64_t f = 0; f < axes.rows; ++f)
+    sum += static_cast<double>(axes.at(f, a)) * axes.at(f, b);
+  gram.at(a, b) = sum;
 }
 
-/// Gram-Schmidt in one block, with a thread for each axis. An axis of which little is left becomes
-/// 0, as the remainder is only noise.
-__global__ void __launch_bounds__(widest_prefix) orthonormal_kernel(AxisTable axes) {
+/// Leaves the Cholesky factor R above the diagonal, and on it the reciprocals of R's. A thread
+/// takes a column. An axis that adds little to the earlier ones gets 0, as the remainder is only
+/// noise.
+__global__ void __launch_bounds__(widest_prefix) cholesky_kernel(Gram gram) {
   const auto own = static_cast<int>(threadIdx.x);
-  const float squared_before = own < axes.count ? dot(axes, own, own) : 0;
-  for (int done = 0; done < axes.count; ++done) {
+  const double squared = gram.at(own, own);
+  for (int done = 0; done < gram.width; ++done) {
     if (own == done) {
-      const float squared = dot(axes, own, own);
-      const float factor = squared > 0x1p-32F * squared_before + 0x1p-100F ? 1 / sqrtf(squared) : 0;
-      for (std::int64_t f = 0; f < axes.rows; ++f) axes.at(f, own) *= factor;
+      const double left = gram.at(own, own);
+      gram.at(own, own) = left > 0x1p-32 * squared + 0x1p-100 ? 1 / sqrt(left) : 0;
     }
     __syncthreads();
-    // Twice, because once leaves too much of an axis that held nearly everything.
-    for (int time = 0; time < 2 && own > done && own < axes.count; ++time) {
-      const float share = dot(axes, own, done);
-      for (std::int64_t f = 0; f < axes.rows; ++f) axes.at(f, own) -= share * axes.at(f, done);
-    }
+    if (own > done) gram.at(done, own) *= gram.at(done, done);
+    __syncthreads();
+    for (int row = done + 1; row <= own; ++row)
+      gram.at(row, own) -= gram.at(done, row) * gram.at(done, own);
+  }
+}
+
+/// Divides the axes by R, which makes them orthonormal. A thread takes a feature.
+__global__ void orthonormal_kernel(Gram factor, AxisTable axes) {
+  const std::int64_t feature = grid_thread();
+  for (int axis = 0; feature < axes.rows && axis < axes.count; ++axis) {
+    double left = axes.at(feature, axis);
+    for (int earlier = 0; earlier < axis; ++earlier)
+      left -= axes.at(feature, earlier) * factor.at(earlier, axis);
+    // No entry of a unit vector is larger, and whatever rounding did, it must be finite.
+    axes.at(feature, axis) =
+        static_cast<float>(fmin(fmax(left * factor.at(axis, axis), -1.0), 1.0));
   }
 }
 
@@ -106,16 +129,12 @@ __global__ void mix_kernel(AxisTable in, AxisTable out) {
 
 /// Divides the axes by the root of the largest sum of one's dot products in magnitude, which no
 /// eigenvalue exceeds (Gershgorin). 2^-16 covers float64 here and rounding the result.
-__global__ void __launch_bounds__(widest_prefix) shrink_kernel(AxisTable axes, double bound_scale) {
+__global__ void __launch_bounds__(widest_prefix)
+    shrink_kernel(Gram gram, AxisTable axes, double bound_scale) {
   __shared__ double sums[widest_prefix];
   const auto own = static_cast<int>(threadIdx.x);
   double sum = 0;
-  for (int other = 0; own < axes.count && other < axes.count; ++other) {
-    double product = 0;
-    for (std::int64_t f = 0; f < axes.rows; ++f)
-      product += static_cast<double>(axes.at(f, own)) * axes.at(f, other);
-    sum += fabs(product);
-  }
+  for (int other = 0; other < axes.count; ++other) sum += fabs(gram.at(other, own));
   sums[own] = sum;
   __syncthreads();
   double stretch = 1;
@@ -199,28 +218,29 @@ cudaError_t find_axes(const Prefix& prefix, const DeviceRows& points, float* scr
   const int count = prefix.width - rest_coordinates;
   const Sample sample{points, prefix.placing,
                       lesser<std::int64_t>(points.count, most_axes_samples)};
-  const AxisTable axes{scratch, points.features, prefix.width, count};
-  const AxisTable coordinates{scratch + points.features * prefix.width, sample.count, prefix.width,
+  const std::int64_t width = prefix.width;
+  const Gram gram{reinterpret_cast<double*>(scratch), prefix.width};
+  const AxisTable axes{scratch + 2 * width * width, points.features, prefix.width, count};
+  const AxisTable coordinates{axes.values + points.features * width, sample.count, prefix.width,
                               count};
   const AxisTable mixed{prefix.axes, points.features, prefix.width, count};
 
   cudaError_t status = cudaSuccess;
-  const auto fill = [&](const AxisTable& out, auto kernel, const auto&... inputs) {
+  const auto run = [&](std::int64_t threads, auto kernel, const auto&... arguments) {
     if (status == cudaSuccess)
-      status =
-          launch(kernel, blocks_for(out.rows * out.width), block_threads, stream, inputs..., out);
+      status = launch(kernel, blocks_for(threads, width), prefix.width, stream, arguments...);
   };
-  const auto in_one_block = [&](auto kernel, const auto&... arguments) {
-    if (status == cudaSuccess) status = launch(kernel, 1, prefix.width, stream, arguments...);
-  };
-  fill(axes, random_axes_kernel);
+  run(axes.rows * width, random_axes_kernel, axes);
   for (int round = 0; round < rounds_of_iterating; ++round) {
-    fill(coordinates, sample_product_kernel<false>, sample, axes);
-    fill(axes, sample_product_kernel<true>, sample, coordinates);
-    in_one_block(orthonormal_kernel, axes);
+    run(sample.count * width, sample_product_kernel<false>, sample, axes, coordinates);
+    run(axes.rows * width, sample_product_kernel<true>, sample, coordinates, axes);
+    run(width * width, gram_kernel, axes, gram);
+    run(width, cholesky_kernel, gram);
+    run(axes.rows, orthonormal_kernel, gram, axes);
   }
-  fill(mixed, mix_kernel, axes);
-  in_one_block(shrink_kernel, mixed, bound_scale);
+  run(axes.rows * width, mix_kernel, axes, mixed);
+  run(width * width, gram_kernel, mixed, gram);
+  run(width, shrink_kernel, gram, mixed, bound_scale);
   return status;
 }
 

@@ -25,6 +25,12 @@ inline constexpr int widest_prefix = 128;
 /// The most centroids from which axes are found.
 inline constexpr std::int64_t most_axes_samples = 1024;
 
+/// For the axes' dot products in float64, the axes, and the sample's coordinates.
+inline std::int64_t axes_scratch_rows(std::int64_t width, std::int64_t features,
+                                      std::int64_t points) {
+  return 2 * width + features + lesser(points, most_axes_samples);
+}
+
 /// How a centroid differs from the one that the rows' bounds were made for.
 struct CentroidMotion {
   float drift;  ///< At least the distance moved, in the frame's units; 0 only if it stood still.

@@ -102,9 +102,6 @@ __global__ void round_kernel(Rounding task) {
     });
     squares = {add_team_lanes(squares.rounded), add_team_lanes(squares.residual),
                add_team_lanes(squares.error)};
-    // Centroids that moved are there twice, and are narrowed the first time.
-    for (int f = lane; !pads && item < task.narrowed_count && f < features; f += team_lanes)
-      task.narrowed[source * features + f] = value_at<float>(task.source, source, f);
     if (lane != 0) continue;
 
     const auto squared = static_cast<float>(squares.rounded);

@@ -45,8 +45,6 @@ struct Rounding {
   float accumulation = 0;
   void* biases = nullptr;             ///< float32 for halves, int32 for bytes.
   float* largest_residual = nullptr;  ///< Raised, never lowered.
-  float* narrowed = nullptr;          ///< Receives the sources of the first operands, as float32.
-  std::int32_t narrowed_count = 0;
 };
 cudaError_t round_operands(const Rounding& task, cudaStream_t stream);
 
@@ -62,8 +60,7 @@ struct Prefix {
 };
 
 /// Sets the axes to span about the points' leading principal axes, and to stretch nothing.
-/// `scratch` has `width` values for each feature and each point, up to `most_axes_samples` of them.
-/// `bound_scale` is 1 but in tests.
+/// `scratch` has `axes_scratch_rows` x width values. `bound_scale` is 1 but in tests.
 cudaError_t find_axes(const Prefix& prefix, const DeviceRows& points, float* scratch,
                       double bound_scale, cudaStream_t stream);
 

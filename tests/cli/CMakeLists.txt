@@ -14,6 +14,6 @@ target_compile_options(tilemeans_cli_harness PUBLIC -O0 -U_FORTIFY_SOURCE)
 find_package(CLI11 REQUIRED)
 tilemeans_add_tests(cli tilemeans_cli_harness CLI11::CLI11)
 # The parts that are tested directly.
-foreach(part progress_line text values)
+foreach(part progress_line race_output text values)
   target_sources(test_cli PRIVATE ${PROJECT_SOURCE_DIR}/tools/kmeans-cli/${part}.cpp)
 endforeach()

@@ -34,6 +34,7 @@ TEST_F(Cli, FitPrintsTheDocumentedKeys) {
   EXPECT_EQ(json.text("/converged"), "true");
   EXPECT_EQ(json.text("/device"), "cpu");
   EXPECT_EQ(json.text("/fallbacks"), "[]");
+  EXPECT_EQ(json.text("/race"), "null");
   EXPECT_EQ(json.integer("/peak_device_bytes"), 0);
   EXPECT_GE(json.integer("/peak_host_bytes"), 600 * 4 * 8);
   for (const char* key : {"/iterations", "/inertia", "/seconds/read", "/seconds/init",

@@ -217,6 +217,15 @@ TEST_F(CliOnSimulatedGpu, FaultMovesToTheCpuOrExitsWith5) {
                  ErrorKind::device_fault, {"GPU"});
 }
 
+TEST_F(CliOnSimulatedGpu, ANamedMethodIsPlannedAndChangesNothing) {
+  const std::string named = " --device cuda --gpu-method cublas-int8";
+  EXPECT_EQ(succeed("plan towns.csv -k 6" + named).text("/method"), "cublas-int8");
+  EXPECT_EQ(succeed(fit + named).text("/warnings"), "[]");
+  EXPECT_EQ(read("l.csv"), on_cpu);
+  expect_failure("fit towns.csv -k 6 --gpu-method int4", 2, ErrorKind::invalid_argument,
+                 {"int4", "fused-int8"});
+}
+
 TEST_F(CliOnSimulatedGpu, FullGpuLeavesTheWorkToTheCpu) {
   const Json json = succeed("SIM_DEVICE_MEMORY=1000 " + write_large_job() + " --device auto");
   EXPECT_EQ(json.text("/device"), "cpu");

@@ -3,6 +3,7 @@
 #include "tests/cli/harness/harness.hpp"
 #include "tools/kmeans-cli/history.hpp"
 #include "tools/kmeans-cli/progress_line.hpp"
+#include "tools/kmeans-cli/race_output.hpp"
 #include "tools/kmeans-cli/text.hpp"
 #include "tools/kmeans-cli/values.hpp"
 
@@ -10,6 +11,13 @@ namespace tilemeans::testing {
 namespace {
 
 using namespace cli;
+
+TEST(CliRace, NamesTheWinnerAndGivesTheRates) {
+  const std::vector<MethodRate> race{{"fused-int8", 800}, {"cublas", 600}, {"fused", 200}};
+  EXPECT_EQ(race_json(race).dump(), R"({"winner":"fused-int8","pairs_per_second":)"
+                                    R"({"fused-int8":800.0,"cublas":600.0,"fused":200.0}})");
+  EXPECT_EQ(race_text(race), "fused-int8 won, cublas had 75%, fused had 25% of its speed");
+}
 
 TEST(CliValues, Sizes) {
   EXPECT_EQ(parse_size("123456"), 123456);

@@ -30,17 +30,18 @@ TEST(GpuPlan, ChoosesTheMethodFromShapeAndHardware) {
   const auto method = [](const Job& job, const GpuSpec& spec = {}) {
     return plan_for(job, 16 * gib, spec).summary.method;
   };
-  const Job wide = fit_job(1'000'000, 128, 1000);
+  const Job wide = fit_job(1'000'000, 128, 3000);
   EXPECT_EQ(method(fit_job(1'000'000, 2, 100)), "boxes");
   EXPECT_EQ(method(fit_job(1'000'000, 5, 100)), "fused");
   EXPECT_EQ(method(fit_job(1'000'000, 128, 100)), "fused");
+  EXPECT_EQ(method(fit_job(1'000'000, 128, 3000, DataType::float64)), "fused");
   EXPECT_EQ(method(wide), "fused-int8");
   EXPECT_EQ(method(wide, {.compute_capability = 75}), "fused-int8");
   EXPECT_EQ(method(wide, {.compute_capability = 70}), "cublas");
   EXPECT_EQ(method(wide, {.compute_capability = 61}), "cublas-int8");
   EXPECT_EQ(method(wide, {.compute_capability = 60}), "cublas");
   EXPECT_EQ(method(fit_job(100, 128, 3), {.compute_capability = 70}), "direct");
-  EXPECT_EQ(method(fit_job(2000, 20'000, 1000)), "fused");
+  EXPECT_EQ(method(fit_job(4000, 20'000, 3000)), "fused");
   EXPECT_EQ(method(fit_job(100, 100'000, 3)), "direct");
 
   GpuSpec spec;

@@ -1,6 +1,7 @@
 // The fused screen alone, against the contract in screen.hpp.
 
 #include <cuda_fp16.h>
+#include <cuda_runtime.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "race_output.hpp"
+
 namespace tilemeans::cli {
 namespace {
 
@@ -48,13 +50,6 @@ Json describe(const MemoryUse& use) {
   return json;
 }
 
-Json describe(const std::vector<MethodRate>& race) {
-  if (race.empty()) return nullptr;
-  Json json{{"winner", race.front().method}};
-  for (const MethodRate& rate : race) json["pairs_per_second"][rate.method] = rate.pairs_per_second;
-  return json;
-}
-
 Json describe(const RankOutcome& rank) {
   return {{"rows", rank.rows},
           {"device", to_string(rank.device)},
@@ -87,7 +82,7 @@ std::string run_line(const Run& run, const Json& own) {
   json.update(own);
   json["device"] = to_string(run.report.plan.device);
   json["rung"] = to_string(run.report.plan.rung);
-  json["race"] = describe(run.report.race);
+  json["race"] = race_json(run.report.race);
   json["rows_in_memory"] = data.in_memory();
   json["seconds"] = {{"read", run.workload.read_seconds()},
                      {"init", run.report.seconds.init},

@@ -6,6 +6,7 @@
 
 #include "outputs.hpp"
 #include "profiles.hpp"
+#include "race_output.hpp"
 #include "text.hpp"
 
 namespace tilemeans::cli {
@@ -39,15 +40,6 @@ std::string shape_text(const Shape& shape) {
 std::string device_text(const Plan& plan) {
   const bool on_cpu = plan.device.kind == Device::Kind::cpu;
   return to_string(plan.device) + (on_cpu ? ", " + counted(plan.threads, "thread") : "");
-}
-
-std::string race_text(const std::vector<MethodRate>& race) {
-  std::string text = race.front().method + " won";
-  for (const MethodRate& rate : std::span(race).subspan(1)) {
-    const double share = rate.pairs_per_second / race.front().pairs_per_second;
-    text += ", " + rate.method + " had " + std::to_string(std::lround(100 * share)) + "%";
-  }
-  return text + " of its speed";
 }
 
 std::string memory_text(std::int64_t host, std::int64_t device) {

@@ -48,10 +48,7 @@ std::optional<SegmentWork> Cascade::run(const Request& request, SegmentWork work
 }
 
 PairCheck Cascade::pair_check(const Request& request) const {
-  // A prefix does not narrow the centroids, so they come with the screen after it.
-  const bool is_narrow =
-      pages_.fits_float_with(request.chunk.rows) &&
-      (request.first != GpuMethod::fused_prefix || after(request.first, request.first));
+  const bool is_narrow = pages_.fits_float_with(request.chunk.rows);
   return {.undecided = {device_.undecided, device_.list_sizes + list_counters(plan_) - 1},
           .pairs = device_.pairs,
           .most_rivals = plan_.rivals_from(request.first),

@@ -68,10 +68,20 @@ void CentroidPages::load(std::int64_t page) {
     layout_.centroids = static_cast<std::int32_t>(given.count);
     cut_into_groups();
   }
+  if (values().type == DataType::float32) {
+    check_launch(narrow_values(device_.centroids, count, device_.narrow_centroids, stream_.get()),
+                 "narrow_values");
+  }
   if (plan_.method != GpuMethod::boxes) return;
   check_launch(
       make_boxes(values(), device_.order, centroids_per_box, device_.centroid_boxes, stream_.get()),
       "make_boxes");
+}
+
+DeviceRows CentroidPages::values() const {
+  if (fits_float_ && device_.narrow_centroids != nullptr)
+    return {device_.narrow_centroids, job_.features, size(), DataType::float32};
+  return {device_.centroids, job_.features, size(), DataType::float64};
 }
 
 void CentroidPages::follow_motion(Centroids page) {

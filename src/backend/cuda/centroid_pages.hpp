@@ -39,15 +39,13 @@ class CentroidPages {
 
   // Of the loaded page.
   std::int64_t loads() const { return loads_; }  ///< So far, with this one.
-  DeviceRows values() const {
-    return {device_.centroids, job_.features, size(), DataType::float64};
-  }
+  /// In float32 if there is such a copy, as most cards are slow in float64.
+  DeviceRows values() const;
   std::int32_t first() const { return static_cast<std::int32_t>(loaded_ * plan_.page_centroids); }
   std::int32_t size() const { return layout_.centroids; }
   const GroupLayout& layout() const { return layout_; }
   std::int32_t segment_count() const { return layout_.groups() * (reads_history() ? 2 : 1); }
-  /// Whether float32 holds the page and the frame's scale exactly.
-  bool fits_float() const { return fits_float_; }
+  /// Whether float32 holds the page, the frame's scale and these rows exactly.
   bool fits_float_with(const DeviceRows& rows) const {
     return fits_float_ && rows.type != DataType::float64;
   }

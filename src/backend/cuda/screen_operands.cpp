@@ -70,9 +70,6 @@ void ScreenOperands::round_centroids(Level level) {
                            session_.stream.get()),
                  "find_axes");
   }
-  const bool narrows = level != Level::prefix && pages_.fits_float() &&
-                       device_.narrow_centroids != nullptr &&
-                       std::exchange(narrowed_load_, load) != load;
   const LevelBuffers& to = device_.level(level);
   const std::int32_t positions = pages_.layout().positions();
   session_.stream.fill(to.largest_residual, 1);
@@ -83,9 +80,7 @@ void ScreenOperands::round_centroids(Level level) {
          .order = device_.order,
          .accumulation = bound(level).accumulation,
          .biases = to.biases,
-         .largest_residual = to.largest_residual,
-         .narrowed = device_.narrow_centroids,
-         .narrowed_count = narrows ? positions : 0});
+         .largest_residual = to.largest_residual});
 }
 
 ScreenOperands::RoundedRows ScreenOperands::round_rows(Level level, const Chunk& chunk,

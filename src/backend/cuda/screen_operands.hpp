@@ -45,7 +45,6 @@ class ScreenOperands {
   const Session& session_;
 
   std::array<std::int64_t, level_count> rounded_load_{};  ///< As `CentroidPages::loads` counts.
-  std::int64_t narrowed_load_ = 0;
   bool has_axes_ = false;
   PreparedRows kept_;
 };

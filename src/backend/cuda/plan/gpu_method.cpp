@@ -80,9 +80,11 @@ GpuMethod likely_fastest_method(const Job& job, const GpuSpec& spec) {
   // Sorting a small batch costs more than it saves.
   if (job.features <= 4)
     return !job.serves && usable(GpuMethod::boxes) ? GpuMethod::boxes : GpuMethod::direct;
-  // Bytes halve the products, and leave a pair or two a row that each cost as much as hundreds.
-  // Their range comes from the rows, which a standing model has not seen.
-  const bool bytes_pay = job.features > step_bytes && job.k >= 1000 && !job.serves;
+  // Bytes halve the products, but each row is then read again and measured, at the cost of some 500
+  // pairs for each byte of a value. Their range comes from the rows, which a standing model has not
+  // seen.
+  const std::int64_t break_even = 500 * std::max<std::int64_t>(size_of(job.stored_type), 2);
+  const bool bytes_pay = job.features > step_bytes && job.k >= break_even && !job.serves;
   if (bytes_pay && usable(GpuMethod::fused_int8)) return GpuMethod::fused_int8;
   if (usable(GpuMethod::fused)) return GpuMethod::fused;
   // Starting cuBLAS takes longer than a small job does, and with few features its scores cost more

@@ -166,7 +166,7 @@ void GpuWorkspace::take_level(Level which, const Job& job, const GpuPlan& plan, 
   const std::int64_t points = std::max(plan.chunk_rows, plan.page_centroids);
   axes = arena.take<float>(job.features, width);
   axes_scratch =
-      arena.take<float>(job.features + std::min(plan.page_centroids, most_axes_samples), width);
+      arena.take<float>(axes_scratch_rows(width, job.features, plan.page_centroids), width);
   coordinates = arena.take<float>(points, width);
   coordinate_errors = arena.take<float>(points);
 }
