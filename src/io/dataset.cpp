@@ -5,6 +5,7 @@
 #include <tilemeans/error.hpp>
 
 #include "src/base/float_modes.hpp"
+#include "src/data/rows.hpp"
 #include "src/io/dataset_state.hpp"
 #include "src/io/failures.hpp"
 #include "src/io/text.hpp"
@@ -18,7 +19,8 @@ constexpr std::int64_t writer_bytes = 640 * kib;
 
 class StoredRows final : public RowSource {
  public:
-  explicit StoredRows(const DatasetState& state) : stores_(state.stores), shards_(state.shards) {
+  explicit StoredRows(const DatasetState& state)
+      : stores_(state.stores), shards_(state.shards), type_(state.shard_type) {
     for (const ArrayShard& shard : shards_) {
       scratch_.resize(std::max<std::size_t>(scratch_.size(), shard.decoder.scratch_bytes()));
     }
@@ -26,7 +28,7 @@ class StoredRows final : public RowSource {
 
   std::int64_t rows() const override { return stores_.rows; }
   std::int64_t features() const override { return stores_.features(); }
-  DataType data_type() const override { return stores_.type; }
+  DataType data_type() const override { return type_; }
   bool has_weights() const override { return stores_.weighted; }
 
   void read_weights(std::int64_t first_row, std::span<double> weights) override {
@@ -40,7 +42,7 @@ class StoredRows final : public RowSource {
 
   void read(std::int64_t first_row, std::int64_t count, void* values) override {
     check_range(first_row, count);
-    const std::int64_t row_bytes = stores_.row_bytes();
+    const std::int64_t row_bytes = features() * size_of(scalar_of(type_));
     if (shards_.empty()) {
       stores_.values.read(first_row * row_bytes, count * row_bytes, values);
       return;
@@ -78,16 +80,17 @@ class StoredRows final : public RowSource {
 
   const RowStores& stores_;
   const std::vector<ArrayShard>& shards_;
+  DataType type_;
   std::string scratch_;
   const ArrayShard* open_shard_ = nullptr;
   std::shared_ptr<const RandomAccess> open_bytes_;
 };
 
 void check_options(const ReadOptions& options) {
-  if (options.data_type && options.data_type != DataType::float32 &&
-      options.data_type != DataType::float64) {
-    throw InvalidArgument("files are read as float32 or float64, not as " +
-                          std::string(to_string(*options.data_type)));
+  if (options.data_type && tilemeans::detail::is_narrow(*options.data_type) &&
+      options.missing != Missing::error) {
+    throw InvalidArgument("--dtype " + std::string(to_string(*options.data_type)) +
+                          " reads rows where they lie, so it cannot go with --missing drop");
   }
   if (options.host_memory < 0 || options.threads < 0 || options.csv.skip_lines.value_or(0) < 0) {
     throw InvalidArgument("the host budget, the threads and the lines to skip cannot be negative");

@@ -25,7 +25,8 @@ struct ArrayShard {
 
 struct DatasetState {
   RowStores stores;
-  std::vector<ArrayShard> shards;  ///< Empty if the values are in `stores`.
+  std::vector<ArrayShard> shards;           ///< Empty if the values are in `stores`.
+  DataType shard_type = DataType::float64;  ///< That of `stores`, or else the files' own.
   std::vector<Field> kept;
   ReadSummary summary;
   std::filesystem::path spill_directory;

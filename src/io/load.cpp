@@ -4,6 +4,7 @@
 
 #include <tilemeans/error.hpp>
 
+#include "src/data/rows.hpp"
 #include "src/io/csv/table.hpp"
 #include "src/io/dataset_state.hpp"
 #include "src/io/inputs.hpp"
@@ -30,8 +31,9 @@ class Loader {
     first_name_ = display_name(inputs_[0].file);
     if (part.count > 1) keep_only(part);
     narrow_ &= !options_.model || options_.model->data_type() == DataType::float32;
-    state_.stores.type =
+    state_.shard_type =
         options_.data_type.value_or(narrow_ ? DataType::float32 : DataType::float64);
+    state_.stores.type = tilemeans::detail::compute_type(state_.shard_type);
     // Schemas, names and paths; and the buffers that close the gaps of dropped rows.
     context_.charge(320 * widest_ + 512 * std::ssize(inputs_) + 96 * kib +
                     state_.stores.row_bytes());
@@ -95,6 +97,7 @@ class Loader {
     std::optional<RowRange> rows;
     if (schema.rows) rows = {0, *schema.rows};
     in_place_ &= reader->layout() != nullptr;
+    if (keeps_own_type()) require_own_type(reader->layout(), name);
 
     std::error_code not_regular;
     const auto bytes = static_cast<double>(fs::file_size(file, not_regular));
@@ -103,6 +106,20 @@ class Loader {
     total_bytes_ += bytes;
     if (!pipe && state_.summary.files.size() > 1) reader.reset();
     inputs_.push_back({file, stamp, bytes, std::move(reader), rows});
+  }
+
+  /// Such rows are checked as float32, and then read from their files as they are.
+  bool keeps_own_type() const {
+    return tilemeans::detail::is_narrow(options_.data_type.value_or(DataType::float32));
+  }
+
+  void require_own_type(const ArrayLayout* layout, const std::string& name) const {
+    const DataType type = options_.data_type.value_or(DataType::float32);
+    if (layout != nullptr && layout->type == scalar_of(type)) return;
+    const std::string word(to_string(type));
+    throw BadInput("--dtype " + word + " reads rows where they lie, but " + name +
+                   " is not an uncompressed, row-major array file of " + word +
+                   "; leave --dtype out");
   }
 
   /// A typed column with no values takes its shape from the first file that has some.
@@ -182,7 +199,7 @@ class Loader {
       counted &= source.rows && !__builtin_add_overflow(rows, source.rows->count, &rows);
     }
     const bool fits = rows <= context_.budget() / 2 / state_.stores.bytes_per_row();
-    in_place_ &= !fits && options_.missing == Missing::error;
+    in_place_ &= (!fits || keeps_own_type()) && options_.missing == Missing::error;
     if (in_place_) {
       context_.collector().discard_values();
       context_.collector().limit_memory(0);
@@ -209,7 +226,7 @@ class Loader {
                                source.stamp,
                                context_.collector().rows(),
                                rows,
-                               {*reader.layout(), binding.features, state_.stores.type, name}});
+                               {*reader.layout(), binding.features, state_.shard_type, name}});
     }
     context_.begin_file(done_bytes_ / total_bytes_, sized_ ? source.bytes / total_bytes_ : -1,
                         rows.first);

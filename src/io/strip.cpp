@@ -94,6 +94,17 @@ std::optional<std::int64_t> first_rounded(const Strip& strip, std::int64_t rows)
 
 }  // namespace
 
+Scalar scalar_of(DataType type) {
+  switch (type) {
+    case DataType::float32: return Scalar::float32;
+    case DataType::float16: return Scalar::float16;
+    case DataType::int8: return Scalar::int8;
+    case DataType::uint8: return Scalar::uint8;
+    case DataType::float64: break;
+  }
+  return Scalar::float64;
+}
+
 std::int64_t size_of(Scalar type) {
   return with_type(type, [](auto value) { return std::int64_t{sizeof value}; });
 }

@@ -24,6 +24,7 @@ enum class Scalar {
   float64,
 };
 
+Scalar scalar_of(DataType type);
 std::int64_t size_of(Scalar type);
 /// Whether float32 holds every value of the type exactly.
 bool fits_float32(Scalar type);

@@ -24,6 +24,14 @@ TEST_F(Cli, FitSummarisesTheTowns) {
   EXPECT_EQ(quiet.out + quiet.err, "");
 }
 
+TEST_F(Cli, PlanKeepsNarrowRowsResident) {
+  const std::string plan =
+      "plan --rows 1e8 --features 384 -k 65536 --device cuda --host-memory 8GiB ";
+  EXPECT_EQ(succeed(plan + "--dtype float16 --device-memory 130GB").text("/rung"), "resident");
+  EXPECT_EQ(succeed(plan + "--dtype int8 --device-memory 60GB").text("/rung"), "resident");
+  EXPECT_EQ(succeed(plan + "--dtype float32 --device-memory 130GB").text("/rung"), "streamed");
+}
+
 TEST_F(Cli, FitPrintsTheDocumentedKeys) {
   const Json json = succeed("fit towns.csv -k 12");
   EXPECT_EQ(json.integer("/rows"), 600);

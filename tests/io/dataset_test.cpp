@@ -17,6 +17,30 @@ using Arrays = Files;
 
 const std::string people = "id,name,height,mass,w\n7,a,1.5,60,1\n3,b,,70,2\n9,c,1.75,80,3\n";
 
+TEST_F(Arrays, KeepANarrowTypeThatIsAskedFor) {
+  const std::string bytes = bytes_of<std::int8_t>({1, -2, 3, 4, 5, -128});
+  const std::string file = npy("'|i1'", "(2, 3)", bytes);
+  const io::ReadOptions narrow{.data_type = DataType::int8};
+  const io::Dataset whole = open("a.npy", file, narrow);
+  ASSERT_EQ(whole.input().data_type(), DataType::int8);
+  EXPECT_EQ(values_as<std::int8_t>(whole.input()), (Values{1, -2, 3, 4, 5, -128}));
+  io::ReadOptions some = narrow;
+  some.columns = {whole.columns()[2], whole.columns()[0]};
+  EXPECT_EQ(values_as<std::int8_t>(open("b.npy", file, some).input()), (Values{3, 1, -128, 4}));
+
+  // 1, 2, 3 and 4, with their bytes in the other order.
+  const std::string swapped = bytes_of<std::uint16_t>({0x003c, 0x0040, 0x0042, 0x0044});
+  const io::Dataset halves =
+      open("c.npy", npy("'>f2'", "(2, 2)", swapped), {.data_type = DataType::float16});
+  EXPECT_EQ(values_as<std::uint16_t>(halves.input()), (Values{0x3c00, 0x4000, 0x4200, 0x4400}));
+
+  EXPECT_TRUE(refuses("d.npy", npy("'|u1'", "(2, 3)", bytes), {"d.npy", "int8"}, narrow));
+  EXPECT_TRUE(refuses("e.npy", npy("'|i1'", "(2, 3)", bytes, "True"), {"row-major"}, narrow));
+  EXPECT_TRUE(refuses("f.csv", "1,2\n3,4\n", {"f.csv", "leave --dtype out"}, narrow));
+  some.missing = io::Missing::drop;
+  EXPECT_TRUE(refuses<InvalidArgument>("g.npy", file, {"--missing drop"}, some));
+}
+
 TEST_F(Columns, OptionsChooseFeaturesWeightsAndKeptColumns) {
   const io::Dataset data =
       open("a.csv", people, {.weights = "w", .keep = {"id"}, .missing = io::Missing::drop});

@@ -106,9 +106,10 @@ CLI::Option* add_inputs(CLI::App& app, Arguments& to) {
       ->allow_extra_args();
 }
 
-void add_type_flag(Flags& flags, Text help, Arguments& to) {
-  flags.choice<DataType>("--dtype", help, to.reading.data_type,
-                         {{"float32", DataType::float32}, {"float64", DataType::float64}});
+void add_type_flag(Flags& flags, Text help, Arguments& to, std::initializer_list<DataType> types) {
+  std::vector<std::pair<std::string, DataType>> choices;
+  for (const DataType type : types) choices.emplace_back(to_string(type), type);
+  flags.choice<DataType>("--dtype", help, to.reading.data_type, choices);
 }
 
 void add_reading_flags(CLI::App& app, Arguments& to, bool chooses_features) {
@@ -130,7 +131,12 @@ void add_reading_flags(CLI::App& app, Arguments& to, bool chooses_features) {
       {{"error", io::Missing::error}, {"drop", io::Missing::drop}});
   flags.names("--missing-values", "Further texts or numbers that mark a missing value",
               reading.missing_values);
-  add_type_flag(flags, "Compute in this type (default: the data's; float64 for CSV)", to);
+  add_type_flag(
+      flags,
+      "Compute in this type (default: the data's; float64 for CSV). A narrower one than float32 "
+      "keeps such array files narrow on a GPU",
+      to,
+      {DataType::float32, DataType::float64, DataType::float16, DataType::int8, DataType::uint8});
 
   Flags csv(app, "Text files (worked out from the file unless given)");
   csv.value("--delimiter", "CHAR", "A character, tab or space",
@@ -343,7 +349,8 @@ void declare_generate(CLI::App& app, Arguments& to) {
   flags.count("-k", "The number of blobs (default: 10)", to.options.k, 1);
   flags.value("--spread", "X", "Each blob's standard deviation (default: 1)",
               [&to](Text text) { to.spread = parse_amount(text); });
-  add_type_flag(flags, "The values' type (default: float32)", to);
+  add_type_flag(flags, "The values' type (default: float32)", to,
+                {DataType::float32, DataType::float64});
   add_seed_flag(flags, to);
 }
 

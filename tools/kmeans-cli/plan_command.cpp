@@ -55,7 +55,8 @@ Forecast forecast_files(const Arguments& arguments, Console& console, bool absen
   return forecast;
 }
 
-/// Places the rows as the reader would: in memory if they take at most half of the budget.
+/// Places the rows as the reader would: in memory if they are not narrow, and take at most half of
+/// the budget.
 Forecast forecast_shape(const Arguments& arguments, bool absent_gpu) {
   Shape shape{arguments.rows, arguments.features,
               arguments.reading.data_type.value_or(DataType::float32),
@@ -79,7 +80,7 @@ Forecast forecast_shape(const Arguments& arguments, bool absent_gpu) {
   const std::int64_t minimum = forecast.plan.minimum_host_bytes;
   const std::int64_t bytes_per_row =
       shape.features * size_of(shape.data_type) + (shape.weighted ? 8 : 0);
-  if (shape.rows > budget / 2 / bytes_per_row) return forecast;
+  if (size_of(shape.data_type) < 4 || shape.rows > budget / 2 / bytes_per_row) return forecast;
   if (const std::int64_t row_bytes = shape.rows * bytes_per_row; budget - row_bytes >= minimum) {
     shape.in_memory = forecast.shape.in_memory = true;
     options.execution.host_memory = budget - row_bytes;

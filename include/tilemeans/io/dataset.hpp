@@ -49,8 +49,9 @@ struct ReadOptions {
   std::string weights{};            ///< The column of weights; never a feature.
   std::vector<std::string> keep{};  ///< Columns to copy into outputs; never features.
   Missing missing = Missing::error;
-  /// float32 or float64. Absent is float32 if that holds every value of the columns' types exactly
-  /// and suits the model, and otherwise float64; an integer that it would round is then an error.
+  /// Absent is float32 if that holds every value of the columns' types exactly and suits the model,
+  /// and otherwise float64; an integer that it would round is then an error. A narrower type is for
+  /// array files of that type, whose rows are then read where they lie.
   std::optional<DataType> data_type{};
   /// Reads this model's features: by name, or by position where either side has no names.
   std::optional<Model> model{};

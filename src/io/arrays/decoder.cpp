@@ -14,7 +14,7 @@ ArrayDecoder::ArrayDecoder(ArrayLayout layout, const std::vector<Piece>& pieces,
       name_(std::move(name)),
       on_rounding_(std::move(on_rounding)),
       features_(std::ssize(pieces)),
-      value_bytes_(type == DataType::float64 ? 8 : 4) {
+      value_bytes_(size_of(scalar_of(type))) {
   for (const Piece& piece : pieces) {
     if (!layout_.column_major && !runs_.empty() &&
         runs_.back().column + runs_.back().width == piece.column) {
@@ -29,8 +29,7 @@ std::int64_t ArrayDecoder::scratch_bytes() const { return std::max(64 * kib, lay
 
 void ArrayDecoder::decode(const RandomAccess& file, std::int64_t first, std::int64_t rows,
                           char* scratch, void* out) const {
-  const Scalar wanted = type_ == DataType::float64 ? Scalar::float64 : Scalar::float32;
-  if (layout_.type == wanted && !layout_.big_endian && layout_.row_prefix == 0 &&
+  if (layout_.type == scalar_of(type_) && !layout_.big_endian && layout_.row_prefix == 0 &&
       runs_[0].width == layout_.columns) {
     file.read(layout_.offset + first * layout_.row_bytes(), rows * layout_.row_bytes(), out);
     return;
@@ -80,6 +79,13 @@ void ArrayDecoder::decode_columns(const RandomAccess& file, std::int64_t first, 
 
 void ArrayDecoder::convert_run(const Strip& strip, std::int64_t first, std::int64_t rows,
                                std::int64_t feature, char* out) const {
+  if (value_bytes_ < 4) {
+    for (std::int64_t r = 0; r < rows; ++r) {
+      std::memcpy(out + (r * features_ + feature) * value_bytes_, strip.data + r * strip.row_stride,
+                  strip.width * value_bytes_);
+    }
+    return;
+  }
   const auto row = convert(strip, rows, type_, out + feature * value_bytes_, features_);
   for (std::int64_t j = 0; row && on_rounding_ && j < strip.width; ++j) {
     double value = 0;

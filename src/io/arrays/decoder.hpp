@@ -17,6 +17,7 @@ class ArrayDecoder {
   /// Is told of an integer that float64 does not hold, by its row in the file.
   using OnRounding = std::function<void(std::int64_t row, std::int64_t feature)>;
 
+  /// `type` is float32, float64 or the file's own.
   ArrayDecoder(ArrayLayout layout, const std::vector<Piece>& pieces, DataType type,
                std::string name, OnRounding on_rounding = {});
 

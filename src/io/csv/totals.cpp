@@ -15,10 +15,6 @@ namespace {
 
 using Row = RowSums::Row;
 
-Scalar scalar_of(const RowStores& stores) {
-  return stores.type == DataType::float64 ? Scalar::float64 : Scalar::float32;
-}
-
 }  // namespace
 
 /// One pass over the file's rows, in order.
@@ -78,8 +74,8 @@ class Totals::Audit {
       collector_.read_back(batch_);
     }
     row_.resize(stores.features());
-    convert({&batch_.values[(row - batch_.first_row) * stores.row_bytes()], scalar_of(stores), 0,
-             stores.features()},
+    convert({&batch_.values[(row - batch_.first_row) * stores.row_bytes()], scalar_of(stores.type),
+             0, stores.features()},
             1, DataType::float64, row_.data(), 0);
     return row_;
   }

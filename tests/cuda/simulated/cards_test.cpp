@@ -80,6 +80,28 @@ TYPED_TEST(NarrowRows, CrossTheBusOnceAndStayInLessRoomThanFloat32Takes) {
   EXPECT_LT(this->uploads(this->view(), options), 1.2);
 }
 
+TYPED_TEST(NarrowRows, ComeFromSourcesOfEitherOrderAsTheyAre) {
+  struct Source final : RowSource {
+    std::int64_t rows() const override { return view.rows; }
+    std::int64_t features() const override { return view.features; }
+    DataType data_type() const override { return Input(view).data_type(); }
+    bool column_major() const override { return by_columns; }
+    void read(std::int64_t first, std::int64_t count, void* out) override {
+      for (std::int64_t i = 0; i < count * view.features; ++i) {
+        const std::int64_t place = by_columns ? i % view.features * count + i / view.features : i;
+        static_cast<TypeParam*>(out)[place] = view.data[first * view.features + i];
+      }
+    }
+    MatrixView<TypeParam> view;
+    bool by_columns = false;
+  } source;
+  source.view = this->view();
+  for (const bool by_columns : {false, true}) {
+    source.by_columns = by_columns;
+    EXPECT_LT(this->uploads(source, {.k = 4, .init = Init::random, .max_iter = 1}), 1.2);
+  }
+}
+
 TYPED_TEST(NarrowRows, AreReadWhereTheyLieOnTheDevice) {
   CallerMemory caller;
   const DeviceMatrixView<TypeParam> on_device{
