@@ -61,7 +61,8 @@ __device__ float estimate(const Decisions& task, std::int64_t row, const float* 
 
 /// Three times the error covers two estimates', the canonical distance's, and rounding here.
 __device__ float above_estimate(const Decisions& task, float estimated) {
-  const float error = static_cast<float>(task.rows.features / canonical_lanes + 9) * 0x1p-23F;
+  const std::int64_t roundings = task.rows.features / canonical_lanes + 9;
+  const float error = static_cast<float>(roundings) * 0x1p-23F;
   return (estimated + underflow) * (1 + 3 * error) + underflow;
 }
 

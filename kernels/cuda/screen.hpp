@@ -33,12 +33,12 @@ struct Placing {
 /// Makes a screen's operands from rows, or from centroids.
 struct Rounding {
   DeviceRows source;  ///< Its count is that of the operands to make.
-  Placing placing;
-  const float* source_errors;  ///< How far each source may be from where it should; or null.
-  Operand operand;
+  Placing placing{};
+  const float* source_errors = nullptr;  ///< How far each source may be from where it should.
+  Operand operand{};
   std::byte* rounded;
   RoundedNorms* norms;
-  int multiprocessors;
+  int multiprocessors = 0;
   const OpenGroups* only_open = nullptr;  ///< If given, rows with no open group are left out.
   // For centroids only.
   const std::int32_t* order = nullptr;

@@ -110,8 +110,8 @@ struct Problem {
   }
 
   std::vector<RoundedNorms> all_norms(const std::vector<float>& operands) const {
-    std::vector<RoundedNorms> all;
-    for (int i = 0; i < std::ssize(operands) / features; ++i) all.push_back(norms(operands, i));
+    std::vector<RoundedNorms> all(operands.size() / features);
+    for (int i = 0; i < std::ssize(all); ++i) all[i] = norms(operands, i);
     return all;
   }
 

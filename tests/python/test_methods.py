@@ -97,8 +97,8 @@ def test_bad_parameters_are_named(blobs, parameter):
 
 
 def test_a_gpu_method_is_checked_and_changes_nothing(blobs):
-    named = KMeans(20, gpu_method="fused-int8").fit(blobs)
-    np.testing.assert_array_equal(named.labels_, KMeans(20).fit(blobs).labels_)
+    named = KMeans(20, random_state=0, gpu_method="fused-int8").fit(blobs)
+    np.testing.assert_array_equal(named.labels_, KMeans(20, random_state=0).fit(blobs).labels_)
     assert named.report_.race == ()
     with pytest.raises(InvalidArgument, match="no GPU method 'int4'; choose from fused, "):
         KMeans(20, gpu_method="int4").fit(blobs)

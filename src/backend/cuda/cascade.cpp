@@ -149,7 +149,9 @@ void Cascade::multiply_segment(const FusedTask& task, Segment segment, const std
     ScoreTile tile{.operand = task.operand,
                    .products = device_.scores,
                    .rows = std::min(tile_rows, listed - first),
+                   .columns = 0,
                    .biases = task.biases,
+                   .first_position = segment.first,
                    .first_row = first,
                    .list = list != nullptr ? list + first : nullptr};
     if (list != nullptr) {

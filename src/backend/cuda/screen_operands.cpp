@@ -71,10 +71,11 @@ void ScreenOperands::round_centroids(Level level) {
                  "find_axes");
   }
   const LevelBuffers& to = device_.level(level);
-  const std::int32_t positions = pages_.layout().positions();
+  DeviceRows operands = pages_.values();
+  operands.count = pages_.layout().positions() * (pages_.reads_history() ? 2 : 1);
   session_.stream.fill(to.largest_residual, 1);
   round(level, pages_.values(),
-        {.source = {.count = positions * (pages_.reads_history() ? 2 : 1)},
+        {.source = operands,
          .rounded = to.centroids,
          .norms = to.centroid_norms,
          .order = device_.order,

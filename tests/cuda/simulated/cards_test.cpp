@@ -1,5 +1,6 @@
 // Every method on every kind of card, with rows of every type.
 
+#include <algorithm>
 #include <bit>
 
 #include "src/api/tuned.hpp"

@@ -35,6 +35,7 @@ class GpuRace : public GpuTest {
 
   static std::vector<std::string> finishers(const Result& result) {
     std::vector<std::string> names;
+    names.reserve(result.report.race.size());
     for (const MethodRate& rate : result.report.race) names.push_back(rate.method);
     return names;
   }
