@@ -49,6 +49,10 @@ void Exits::add_rows(std::int32_t cluster, std::span<const std::int32_t> rows) {
   // Each end's first top keeps its place in the list, and is swapped with any better one.
   std::uint32_t* link = &at_.firsts[cluster];
   for (; *link != none; link = &at_.exits[*link].next) at_.tops[at_.exits[*link].to] = *link;
+  // Every search reads the tops, so they lie together, and the rest fills the room from its end.
+  std::uint32_t next_top = used_;
+  used_ += static_cast<std::uint32_t>(std::ssize(rows) * (choices_.per_row - 1));
+  std::uint32_t last_below = used_;
   for (std::size_t index = 0; index < rows.size(); ++index) {
     const std::span<Choice> ahead = choices_[rows[std::min(index + 4, rows.size() - 1)]];
     __builtin_prefetch(&ahead.front());
@@ -57,7 +61,7 @@ void Exits::add_rows(std::int32_t cluster, std::span<const std::int32_t> rows) {
     for (const Choice& choice : choices_[rows[index]]) {
       const std::int32_t to = choice.cluster;
       if (to == cluster || choice.distance == HUGE_VAL) continue;
-      const std::uint32_t place = used_++;
+      const std::uint32_t place = at_.tops[to] == none ? next_top++ : --last_below;
       Exit& exit = at_.exits[place] = {choice.distance - own, rows[index], to, none, none};
       if (at_.tops[to] == none) {
         at_.tops[to] = *link = place;
@@ -97,9 +101,9 @@ void Exits::move(std::int32_t row, std::int32_t to) {
         continue;
       }
       at_.exits[best].next = top.next;
-      *link = best;
+      top = at_.exits[best];
     }
-    link = &at_.exits[*link].next;
+    link = &top.next;
   }
 }
 

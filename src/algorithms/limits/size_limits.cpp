@@ -88,6 +88,8 @@ void SizeLimits::assign(Centroids centroids, const RunState& run, const Membersh
 void SizeLimits::settle(Centroids centroids, const RunState& run, const Membership& kept) {
   take_up(centroids, run, kept);
   list_by_distance(centroids);
+  // Without this, prices drift apart, and the first lists by price all name the same few clusters.
+  if (listed_ < centroids.count) explore(centroids, 32, RandomStream(0).child(1));
   double cost = clear_market(1);
   if (listed_ == centroids.count) return;
   double least_cost = 0;
