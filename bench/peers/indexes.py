@@ -184,12 +184,15 @@ def quantizers(folder: Path) -> None:
         line(name, f"{seconds:.3g}", f"{seconds / took:.2f}", *(f"{e:.4f}" for e in errors))
 
 
-def build_index(x: np.ndarray, lists: int, subspaces: int) -> faiss.IndexIVFPQ:
+def build_index(x: np.ndarray, lists: int, subspaces: int, rounds: int) -> faiss.IndexIVFPQ:
     """As docs/examples.md does."""
     coarse = KMeans(lists, algorithm="auto", random_state=0).fit(x)
-    product = ProductQuantizer(subspaces, random_state=0).fit(
-        x - coarse.cluster_centers_[coarse.labels_]
-    )
+    residuals = x - coarse.cluster_centers_[coarse.labels_]
+    product = ProductQuantizer(subspaces, random_state=0).fit(residuals)
+    for _ in range(rounds):
+        uncoded = x - product.decode(product.encode(residuals))
+        coarse = KMeans(lists, init=coarse.cluster_centers_, max_iter=1).fit(uncoded)
+        residuals = x - coarse.cluster_centers_[coarse.predict(x)]
     index = faiss.index_factory(x.shape[1], f"IVF{lists},PQ{subspaces}np")
     index.quantizer.add(coarse.cluster_centers_)
     faiss.copy_array_to_vector(product.codebooks_.ravel(), index.pq.centroids)
@@ -209,7 +212,8 @@ def index(folder: Path) -> None:
     )
     theirs = faiss.index_factory(x.shape[1], "IVF1024,PQ48np")
     for name, (built, seconds) in {
-        "tilemeans": timed(build_index, x, 1024, 48),
+        "tilemeans": timed(build_index, x, 1024, 48, 8),
+        "tilemeans, without the loop": timed(build_index, x, 1024, 48, 0),
         "FAISS": (theirs, timed(theirs.train, x)[1]),
     }.items():
         built.add(x)
