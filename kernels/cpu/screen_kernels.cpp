@@ -1,7 +1,6 @@
 #include "kernels/cpu/screen_kernels.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
@@ -14,6 +13,7 @@
 #include <hwy/highway.h>
 
 #include "kernels/cpu/load-inl.hpp"
+#include "kernels/cpu/row_list-inl.hpp"
 #include "kernels/cpu/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,7 +21,6 @@ namespace tilemeans::detail::HWY_NAMESPACE {
 namespace {
 
 using Floats = hn::ScalableTag<float>;
-using Bounds = hn::ScalableTag<Bound>;
 using Pairs = hn::ScalableTag<std::int16_t>;
 
 /// Reflects steps at -wall and wall until they lie between. Whole periods come off exactly.
@@ -355,28 +354,6 @@ int find_hits(Hit* hits, int strips, const std::uint16_t* list, int count,
   return size;
 }
 
-/// For each byte, the places of its set bits.
-constexpr auto places_of_bits = [] {
-  std::array<std::array<std::uint16_t, 8>, 256> table{};
-  for (unsigned byte = 0; byte < table.size(); ++byte) {
-    for (unsigned rest = byte, size = 0; rest != 0; rest &= rest - 1)
-      table[byte][size++] = static_cast<std::uint16_t>(std::countr_zero(rest));
-  }
-  return table;
-}();
-
-/// Appends `first` plus the place of each set bit, for a vector of 16-bit lanes.
-HWY_INLINE void append_rows(std::uint64_t bits, int first, std::uint16_t*& end) {
-  const hn::FixedTag<std::uint16_t, 8> tag;
-#pragma GCC unroll 4
-  for (int at = 0; at < 2 * lanes; at += 8) {
-    const auto byte = static_cast<std::uint8_t>(bits >> at);
-    hn::StoreU(hn::Add(hn::LoadU(tag, places_of_bits[byte].data()), hn::Set(tag, first + at)), tag,
-               end);
-    end += std::popcount(byte);
-  }
-}
-
 int list_reaching(const std::int32_t* tops, const std::int32_t* thresholds, int rows,
                   std::int32_t* best, std::uint16_t* list) {
   const Scores tag;
@@ -405,102 +382,6 @@ Sifted sift(const Hit& hit, int strips, std::int32_t threshold) {
   return {kept, hn::ReduceMax(tag, rest)};
 }
 
-void take_least(const Bound* bounds, Bound drift, int rows, Bound* least) {
-  const Bounds tag;
-  for (int i = 0; i < rows; i += 2 * lanes) {
-    const auto decayed = hn::SaturatedSub(hn::LoadU(tag, bounds + i), hn::Set(tag, drift));
-    hn::StoreU(hn::Min(hn::LoadU(tag, least + i), decayed), tag, least + i);
-  }
-}
-
-int list_unbounded(const Drifting& given, std::uint16_t* list) {
-  const Drifting history = given;  // No store can alias a copy.
-  const Scores tag;
-  const Floats floats;
-  const hn::Rebind<Bound, Scores> narrow;
-  std::uint16_t* end = list;
-  for (int i = 0; i < history.rows; i += 2 * lanes) {
-    std::uint64_t open = 0;
-#pragma GCC unroll 2
-    for (int at = i; at < i + 2 * lanes; at += lanes) {
-      const auto real = hn::FirstN(tag, std::max(history.rows - at, 0));
-      const auto labels = hn::IfThenElseZero(real, hn::LoadU(tag, history.labels + at));
-      const auto upper = hn::Mul(hn::Add(hn::LoadU(floats, history.uppers + at),
-                                         hn::GatherIndex(floats, history.drifts, labels)),
-                                 hn::Set(floats, 1 + 0x1p-22F));
-      const auto lower =
-          hn::SaturatedSub(hn::LoadU(narrow, history.bounds + at), hn::Set(narrow, history.drift));
-      hn::StoreU(upper, floats, history.uppers + at);
-      hn::StoreU(lower, narrow, history.bounds + at);
-      // As `Screen::bound_above` has it.
-      const auto reach = hn::Add(hn::Mul(upper, hn::Set(floats, history.unit)), hn::Set(floats, 1));
-      const auto kept = hn::Lt(reach, hn::ConvertTo(floats, hn::PromoteTo(tag, lower)));
-      open |= mask_bits(tag, hn::AndNot(hn::RebindMask(tag, kept), real)) << (at - i);
-    }
-    append_rows(open, i, end);
-  }
-  return static_cast<int>(end - list);
-}
-
-// A member that stood still can only win if the row's own centroid moved, and its bound has not
-// decayed. A mover can win if the decayed bound is within reach.
-RowLists list_rows(const GroupCheck& given, const RowLists& room) {
-  const Bounds tag;
-  const GroupCheck check = given;  // No store can alias a copy.
-  std::uint16_t* whole_end = room.whole_group.data();
-  std::uint16_t* movers_end = room.movers.data();
-  std::uint16_t* far_end = room.far_movers.data();
-  for (int i = 0; i < check.rows; i += 2 * lanes) {
-    const auto real = hn::FirstN(tag, check.rows - i);
-    const auto bound = hn::LoadU(tag, check.bounds + i);
-    const auto reach = hn::LoadU(tag, check.reach + i);
-    const auto decayed = hn::SaturatedSub(bound, hn::Set(tag, check.drift));
-    const auto less_decayed = hn::SaturatedSub(bound, hn::Set(tag, check.lesser_drift));
-    const auto reaches = [&](hn::Vec<Bounds> lower, bool can) HWY_ATTR {
-      return can ? hn::And(real, hn::Le(lower, reach)) : hn::MaskFalse(tag);
-    };
-    const auto near_far = reaches(decayed, check.drift > 0);
-    const auto near_movers = reaches(less_decayed, check.lesser_drift > 0);
-    const auto own_moved = hn::Ne(hn::LoadU(tag, check.own_moved + i), hn::Zero(tag));
-    const auto near_still = hn::And(own_moved, reaches(bound, true));
-    const auto whole = check.all_moved ? hn::Or(near_movers, near_still) : near_still;
-    const auto movers = hn::AndNot(whole, near_movers);
-    const auto far = hn::AndNot(hn::Or(whole, movers), near_far);
-    const auto unscored = hn::IfThenElse(movers, bound, hn::IfThenElse(far, less_decayed, decayed));
-    hn::StoreU(hn::IfThenElse(whole, hn::Set(tag, no_bound), unscored), tag, check.bounds + i);
-    if (hn::AllFalse(tag, hn::Or(whole, near_far))) continue;
-
-    append_rows(mask_bits(tag, whole), i, whole_end);
-    append_rows(mask_bits(tag, movers), i, movers_end);
-    append_rows(mask_bits(tag, far), i, far_end);
-  }
-  return {{room.whole_group.data(), whole_end},
-          {room.movers.data(), movers_end},
-          {room.far_movers.data(), far_end}};
-}
-
-void lower_bounds(std::int32_t* best, const std::int32_t* norms, const float* margins,
-                  float extra_margin, float unit, int rows, Bound* bounds) {
-  const Scores tag;
-  const Floats floats;
-  const hn::Rebind<Bound, Scores> narrow;
-  for (int i = 0; i < rows; i += lanes) {
-    const auto score = hn::LoadU(tag, best + i);
-    const auto scored = hn::Ne(score, hn::Set(tag, no_score));
-    if (hn::AllFalse(tag, scored)) continue;
-    const auto squared =
-        hn::Max(hn::Sub(hn::LoadU(tag, norms + i), hn::Add(score, score)), hn::Zero(tag));
-    const auto margin = hn::Add(hn::LoadU(floats, margins + i), hn::Set(floats, extra_margin));
-    const auto lower =
-        hn::Mul(hn::Sub(hn::Sqrt(hn::ConvertTo(floats, squared)), margin), hn::Set(floats, unit));
-    const auto bound = hn::ConvertInRangeTo(
-        tag, hn::IfThenElse(hn::RebindMask(floats, scored), lower, hn::Set(floats, no_bound)));
-    hn::StoreU(hn::Min(hn::LoadU(narrow, bounds + i), hn::DemoteTo(narrow, bound)), narrow,
-               bounds + i);
-    hn::StoreU(hn::Set(tag, no_score), tag, best + i);
-  }
-}
-
 template <Product product>
 ScreenKernels kernels_for(DataType type) {
   return {product == Product::fused_pairs ? 4.0 * lanes : std::min(4.0 * lanes, 32.0),
@@ -516,10 +397,7 @@ ScreenKernels kernels_for(DataType type) {
           find_hits,
           list_reaching,
           sift,
-          take_least,
-          list_unbounded,
-          list_rows,
-          lower_bounds};
+          bound_kernels()};
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 // exactly, in 32-bit integers. All lengths here are in grid steps.
 
 #include <cstdint>
-#include <limits>
-#include <span>
 
 #include <tilemeans/input.hpp>
+
+#include "kernels/cpu/bound_kernels.hpp"
 
 namespace tilemeans::detail {
 
@@ -20,11 +20,6 @@ using Word = std::uint32_t;
 inline constexpr int strip_centroids = 16;  ///< A strip is words x 16, word after word.
 inline constexpr int panel_centroids = 64;  ///< Scored at once: up to four strips.
 inline constexpr int screen_row_multiple = 32;
-inline constexpr std::int32_t no_score = std::numeric_limits<std::int32_t>::min();
-
-/// Bounds are 16-bit fixed point. A reach of `no_bound + 1` is never pruned.
-using Bound = std::uint16_t;
-inline constexpr Bound no_bound = 65534;
 
 /// Coordinate f of a point is (x[f] - offsets[f]) * scale, brought into [-half, half) and rounded.
 struct Grid {
@@ -68,36 +63,6 @@ struct Leaders {
 struct Sifted {
   std::uint64_t kept;  ///< A bit for each lane at or above the threshold.
   std::int32_t best_of_rest;
-};
-
-/// One group's bounds for a block of rows, and what decides who must look at the group.
-struct GroupCheck {
-  Bound* bounds;
-  const Bound* reach;      ///< Per row: its own centroid is no farther than this.
-  const Bound* own_moved;  ///< Per row: all ones or 0.
-  Bound drift;             ///< The farthest that a member moved,
-  Bound lesser_drift;      ///< and one that is not among the far movers.
-  bool all_moved;          ///< Whether scoring the movers scores every member.
-  int rows;
-};
-
-/// A block's history, where all centroids are one group, and how far they have moved.
-struct Drifting {
-  const std::int32_t* labels;
-  float* uppers;
-  Bound* bounds;
-  const float* drifts;  ///< Of each centroid.
-  Bound drift;          ///< The farthest.
-  float unit;           ///< `Bound`s per step.
-  int rows;
-};
-
-/// The rows that must score a whole group, only its movers, or only those that moved far. A list
-/// has room for `screen_row_multiple` entries more than there are rows.
-struct RowLists {
-  std::span<std::uint16_t> whole_group;
-  std::span<std::uint16_t> movers;
-  std::span<std::uint16_t> far_movers;
 };
 
 /// Points of few words, one after another. A position's point is that of order[position].
@@ -158,18 +123,7 @@ struct ScreenKernels {
 
   Sifted (*sift)(const Hit& hit, int strips, std::int32_t threshold);
 
-  /// least[i] = min(least[i], bounds[i] - drift)
-  void (*take_least)(const Bound* bounds, Bound drift, int rows, Bound* least);
-
-  /// Moves the bounds, and lists the rows whose labels they no longer keep.
-  int (*list_unbounded)(const Drifting& history, std::uint16_t* list);
-
-  /// Lists who must score what, and leaves in each bound what it says of the members not scored.
-  RowLists (*list_rows)(const GroupCheck& check, const RowLists& room);
-
-  /// Lowers bounds to (sqrt(norm - 2 best) - margin - extra_margin) * unit, and resets `best`.
-  void (*lower_bounds)(std::int32_t* best, const std::int32_t* norms, const float* margins,
-                       float extra_margin, float unit, int rows, Bound* bounds);
+  BoundKernels bounds;
 };
 
 ScreenKernels screen_kernels(DataType type);

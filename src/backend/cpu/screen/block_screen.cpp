@@ -83,7 +83,7 @@ int BlockScreen::list_unpruned_rows() {
   bool any_moved = false;
   for (std::int64_t group = 0; group < centroids_.groups; ++group) {
     const Bound drift = centroids_.at.groups[group].drift;
-    kernels_.take_least(history_.bounds + group * history_.stride, drift, count_, at_.least);
+    kernels_.bounds.take_least(history_.bounds + group * history_.stride, drift, count_, at_.least);
     any_moved = any_moved || drift > 0;
   }
   int listed = 0;
@@ -164,10 +164,11 @@ void BlockScreen::for_each_leader(Lead lead, const Points& centroids, int listed
 RowLists BlockScreen::list_rows_for(std::int64_t group) {
   const GroupFacts& facts = centroids_.at.groups[group];
   const bool all_moved = round_up(facts.movers, strip_centroids) >= centroids_.members(group);
-  return kernels_.list_rows({history_.bounds + group * history_.stride, at_.reach, at_.own_moved,
-                             facts.drift, facts.lesser_drift, all_moved, count_},
-                            {first_of(at_.whole_group, 0), first_of(at_.movers_only, 0),
-                             first_of(at_.far_movers_only, 0)});
+  return kernels_.bounds.list_rows(
+      {history_.bounds + group * history_.stride, at_.reach, at_.own_moved, facts.drift,
+       facts.lesser_drift, all_moved, count_},
+      {first_of(at_.whole_group, 0), first_of(at_.movers_only, 0),
+       first_of(at_.far_movers_only, 0)});
 }
 
 void BlockScreen::score_group(std::int64_t group, const RowLists& lists) {
@@ -200,8 +201,8 @@ void BlockScreen::score_group(std::int64_t group, const RowLists& lists) {
   }
   if (history_.labels == nullptr) return;
   const Level& level = in_bytes ? bytes_ : grid_;
-  kernels_.lower_bounds(at_.best, level.norms, level.margins, level.centroid_margin, level.unit,
-                        count_, history_.bounds + group * history_.stride);
+  kernels_.bounds.lower_bounds(at_.best, level.norms, level.margins, level.centroid_margin,
+                               level.unit, count_, history_.bounds + group * history_.stride);
 }
 
 void BlockScreen::shortlist(int row, Candidate candidate) {
@@ -323,10 +324,10 @@ int BlockScreen::list_unbounded_rows(const BlockOutput& output) {
   std::array<float, panel_centroids> drifts{};
   for (std::int64_t c = 0; c < centroids_.exact.count; ++c)
     drifts[c] = centroids_.at.facts[c].drift;
-  const int listed =
-      kernels_.list_unbounded({history_.labels, history_.uppers, history_.bounds, drifts.data(),
-                               centroids_.at.groups[0].drift, screen_.unit, count_},
-                              at_.whole_group);
+  const int listed = kernels_.bounds.list_unbounded(
+      {history_.labels, history_.uppers, history_.bounds, drifts.data(),
+       centroids_.at.groups[0].drift, screen_.unit, count_},
+      at_.whole_group);
   for (int row = 0, next = 0; delivers_all && row < count_; ++row) {
     if (next < listed && at_.whole_group[next] == row) {
       ++next;
