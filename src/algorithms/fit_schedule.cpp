@@ -38,8 +38,6 @@ constexpr std::int64_t most_listed = 8;
 /// So that 32 bits number all rows' choices.
 constexpr std::int64_t most_limited_rows = 400'000'000;
 
-bool has_limits(const Options& options) { return options.size_min != 0 || options.size_max != 0; }
-
 void refuse_beside(const std::string& asked, bool is_given, const std::string& other,
                    const std::string& reason) {
   if (is_given) throw InvalidArgument(asked + " cannot be combined with " + other + ": " + reason);

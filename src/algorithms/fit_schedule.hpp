@@ -63,4 +63,8 @@ struct FitSchedule {
   std::int64_t listed = 0;  ///< The centroids that a row chooses among.
 };
 
+inline bool has_limits(const Options& options) {
+  return options.size_min != 0 || options.size_max != 0;
+}
+
 }  // namespace tilemeans::detail

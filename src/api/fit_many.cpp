@@ -101,14 +101,14 @@ class ManyFits {
                                        std::min<std::int64_t>(arrays.state + passes, 4 << 20)),
              .host_bytes = std::max(seat_.host_bytes,
                                     4 * (arrays.state + arrays.scratch) + passes + (512 << 10))};
-    takes_seats_ = !schedule.has_limits();
   }
 
   void run_small() {
     Call call(problems_.front(), options_.execution, tuning_);
     call.memory.counter().add(result_bytes_);
     run_side_by_side(
-        call, {problems_, small_, takes_seats_ ? std::optional(seat_) : std::nullopt, products_},
+        call,
+        {problems_, small_, has_limits(options_) ? std::nullopt : std::optional(seat_), products_},
         [&](std::int64_t problem, const Input& rows, const Execution& execution, Seat* seat) {
           Options own = options_;
           own.execution = execution;
@@ -162,7 +162,6 @@ class ManyFits {
   std::vector<std::int64_t> small_;
   double products_ = 0;
   SeatShape seat_{};
-  bool takes_seats_ = true;
 };
 
 }  // namespace

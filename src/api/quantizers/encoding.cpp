@@ -23,15 +23,13 @@ void encode_block(OuterCall& outer, const QuantizerData& data, const AnyView& bl
                   std::byte* copy, std::span<std::int32_t> labels, Code* codes) {
   for (std::int64_t index = 0; index < data.codebooks; ++index) {
     const std::span<const double> codebook = data.codebook(index);
+    // One at a time, so that the budget need not hold a second copy of them all.
     const Model model = ModelAccess::make(
         {data.codes, data.code_features, data.type, {codebook.begin(), codebook.end()}});
-    const LabelSink keep = [&](const LabelBatch& batch) {
-      std::ranges::copy(batch.labels, labels.begin() + batch.first_row);
-    };
     outer.within_budget([&](const Execution& execution) {
       model.predict(
           InputAccess::from_view(columns_of(block, data.first_feature(index), data.code_features)),
-          keep, execution);
+          sink_into(labels), execution);
     });
     for (std::int64_t row = 0; row < block.rows; ++row)
       codes[row * data.codebooks + index] = static_cast<Code>(labels[row]);

@@ -141,16 +141,13 @@ void fit_levels(OuterCall& outer, std::byte* table, Options options, QuantizerDa
   const AnyView view = outer.copy_rows(0, rows, residuals, weights);
 
   const std::uint64_t seed = options.seed;
+  options.labels = false;
   data.values.clear();
   for (std::int64_t level = 0; level < data.codebooks; ++level) {
     const bool is_last = level + 1 == data.codebooks;
     // With one seed, every level would start from rows that the last has left nothing of.
     options.seed = seed + level;
-    options.labels = false;
-    options.label_sink = [&](const LabelBatch& batch) {
-      std::ranges::copy(batch.labels, labels.begin() + batch.first_row);
-    };
-    if (is_last) options.label_sink = nullptr;
+    options.label_sink = is_last ? nullptr : sink_into(labels);
     const Result result = outer.within_budget([&](const Execution& execution) {
       options.execution = execution;
       return tilemeans::fit(InputAccess::from_view(view, weights), options);

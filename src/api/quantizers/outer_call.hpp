@@ -10,6 +10,12 @@
 
 namespace tilemeans::detail {
 
+inline LabelSink sink_into(std::span<std::int32_t> labels) {
+  return [labels](const LabelBatch& batch) {
+    std::ranges::copy(batch.labels, labels.begin() + batch.first_row);
+  };
+}
+
 /// The call around a quantizer's fits and predictions, which have the monitor in turn.
 class OuterCall {
  public:
