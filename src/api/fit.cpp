@@ -234,7 +234,7 @@ Options stream_options(Options options, const ModelData* model, std::int64_t fea
     throw InvalidArgument(
         "partial_fit takes no sample, refining or checkpoints; save the model between batches");
   }
-  if (options.size_min != 0 || options.size_max != 0)
+  if (has_limits(options))
     throw InvalidArgument("partial_fit takes no size limits, which hold for all rows at once");
   if (options.algorithm == Algorithm::optimal)
     throw InvalidArgument("partial_fit cannot use the algorithm optimal, which needs all rows");

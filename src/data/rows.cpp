@@ -72,12 +72,16 @@ void convert(const AnyView& view, std::int64_t first, std::int64_t count, Scalin
 
 std::int64_t aligned(std::int64_t bytes) { return round_up<std::int64_t>(bytes, 8); }
 
+const std::byte* address_of(const AnyView& view, std::int64_t row, std::int64_t feature) {
+  return static_cast<const std::byte*>(view.data) +
+         (row * view.row_stride + feature * view.feature_stride) * size_of(view.type);
+}
+
 /// The hardware foresees the rest of a long row, but not the jump to its start.
 void prefetch(const Rows& rows, std::int64_t row) {
   if (rows.view() == nullptr || rows.on_device() || rows.view()->feature_stride != 1) return;
   const AnyView& view = *rows.view();
-  const auto* start =
-      static_cast<const std::byte*>(view.data) + row * view.row_stride * size_of(view.type);
+  const std::byte* const start = address_of(view, row, 0);
   for (std::int64_t at = 0; at < std::min<std::int64_t>(view.features * size_of(view.type), 512);
        at += 64)
     __builtin_prefetch(start + at);
@@ -87,16 +91,14 @@ void prefetch(const Rows& rows, std::int64_t row) {
 
 AnyView rows_of(const AnyView& view, std::int64_t first, std::int64_t count) {
   AnyView part = view;
-  part.data =
-      static_cast<const std::byte*>(view.data) + first * view.row_stride * size_of(view.type);
+  part.data = address_of(view, first, 0);
   part.rows = count;
   return part;
 }
 
 AnyView columns_of(const AnyView& view, std::int64_t first, std::int64_t count) {
   AnyView part = view;
-  part.data =
-      static_cast<const std::byte*>(view.data) + first * view.feature_stride * size_of(view.type);
+  part.data = address_of(view, 0, first);
   part.features = count;
   return part;
 }

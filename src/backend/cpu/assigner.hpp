@@ -21,6 +21,11 @@ struct BlockOutput {
   SumWriter* sums = nullptr;
   std::int32_t* labels = nullptr;
   double* distances = nullptr;
+
+  /// Even one that keeps its label.
+  bool takes_every_row() const {
+    return labels != nullptr || (sums != nullptr && sums->needs(0, 0));
+  }
 };
 
 struct Listing {

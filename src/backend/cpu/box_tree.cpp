@@ -103,13 +103,12 @@ std::span<std::int32_t> keep_listable(const double* low, const BoxTree::Rule& ru
         [&](int f) { return std::max(high[f] - centroid[f], centroid[f] - low[f]); });
     rule.heap.offer({priced(farthest, rule.prices, c), c});
   }
-  const auto beaten = std::ranges::partition(candidates, [&](std::int32_t c) {
+  return keep_if(candidates, [&](std::int32_t c) {
     const double* const centroid = rule.centroids[c];
     const double nearest = few_squares<features>(
         [&](int f) { return std::clamp(centroid[f], low[f], high[f]) - centroid[f]; });
     return !rule.heap.entries[0].beats({priced(nearest, rule.prices, c), c});
   });
-  return candidates.first(candidates.size() - beaten.size());
 }
 
 }  // namespace

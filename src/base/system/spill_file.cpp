@@ -82,8 +82,8 @@ void SpillFile::write(std::int64_t offset, std::int64_t bytes, const void* data)
 
 std::byte* SpillFile::map(std::int64_t bytes) {
   const std::byte zero{};
-  write(bytes - 1, 1,
-        &zero);  // It names a limit on file sizes, where the next call would be killed.
+  // A write names a limit on file sizes, where the next call would be killed.
+  write(bytes - 1, 1, &zero);
   // A page that the disk had no room for would end the process when it is touched.
   if (const int error = ::posix_fallocate(file_.number(), 0, bytes); error != 0)
     throw_cannot_grow(directory_, bytes, "posix_fallocate", error);

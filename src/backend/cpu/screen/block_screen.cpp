@@ -319,8 +319,7 @@ void BlockScreen::assign_among_few(bool remembered, const BlockOutput& output) {
 
 /// Brings the history up to date, and delivers the rows whose bounds keep their label.
 int BlockScreen::list_unbounded_rows(const BlockOutput& output) {
-  const bool delivers_all =
-      output.labels != nullptr || (output.sums != nullptr && output.sums->needs(0, 0));
+  const bool delivers_all = output.takes_every_row();
   std::array<float, panel_centroids> drifts{};
   for (std::int64_t c = 0; c < centroids_.exact.count; ++c)
     drifts[c] = centroids_.at.facts[c].drift;
@@ -343,8 +342,7 @@ int BlockScreen::decide_by_leaders(int listed, bool remembered, const BlockOutpu
   round_rows(at_.whole_group, listed);
   int undecided = 0;
   // Most rows of a fit's later passes have nothing to deliver.
-  const bool delivers_all = !remembered || output.labels != nullptr ||
-                            (output.sums != nullptr && output.sums->needs(0, 0));
+  const bool delivers_all = !remembered || output.takes_every_row();
   // It takes copies, which no store can alias.
   const auto decide = [&, grid = grid_, history = history_, order = centroids_.at.order,
                        facts = centroids_.at.facts,
