@@ -19,8 +19,13 @@ struct Float16 {
   std::uint16_t bits;
 };
 
+/// The upper half of a float32, as storage only.
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
 /// How values are stored. Everything narrower than float64 is clustered as float32.
-enum class DataType { float32, float64, float16, int8, uint8 };
+enum class DataType { float32, float64, float16, int8, uint8, bfloat16 };
 
 TILEMEANS_API std::string_view to_string(DataType type) noexcept;
 
@@ -29,7 +34,8 @@ constexpr std::int64_t size_of(DataType type) noexcept {
   switch (type) {
     case DataType::float64: return 8;
     case DataType::float32: return 4;
-    case DataType::float16: return 2;
+    case DataType::float16:
+    case DataType::bfloat16: return 2;
     default: return 1;
   }
 }
@@ -42,11 +48,13 @@ consteval DataType data_type_of() {
     return DataType::float64;
   } else if constexpr (std::is_same_v<T, Float16>) {
     return DataType::float16;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return DataType::bfloat16;
   } else if constexpr (std::is_same_v<T, std::int8_t>) {
     return DataType::int8;
   } else {
     static_assert(std::is_same_v<T, std::uint8_t>,
-                  "rows must be float, double, Float16, int8_t or uint8_t");
+                  "rows must be float, double, Float16, BFloat16, int8_t or uint8_t");
     return DataType::uint8;
   }
 }

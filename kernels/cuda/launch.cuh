@@ -62,12 +62,20 @@ struct StoredHalf {
   __device__ explicit operator double() const { return __half2float(value); }
 };
 
+struct StoredBFloat16 {
+  std::uint16_t bits;
+
+  __device__ explicit operator float() const { return __uint_as_float(std::uint32_t{bits} << 16); }
+  __device__ explicit operator double() const { return static_cast<float>(*this); }
+};
+
 /// Calls visit(the values, as a pointer to their type). Call it outside of hot loops.
 template <class Visit>
 __device__ __forceinline__ auto with_values(const void* values, DataType type, Visit visit) {
   switch (type) {
     case DataType::float32: return visit(static_cast<const float*>(values));
     case DataType::float16: return visit(static_cast<const StoredHalf*>(values));
+    case DataType::bfloat16: return visit(static_cast<const StoredBFloat16*>(values));
     case DataType::int8: return visit(static_cast<const std::int8_t*>(values));
     case DataType::uint8: return visit(static_cast<const std::uint8_t*>(values));
     case DataType::float64: break;

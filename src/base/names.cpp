@@ -27,6 +27,7 @@ std::string_view to_string(DataType type) noexcept {
     case DataType::float32: return "float32";
     case DataType::float64: return "float64";
     case DataType::float16: return "float16";
+    case DataType::bfloat16: return "bfloat16";
     case DataType::int8: return "int8";
     case DataType::uint8: return "uint8";
   }

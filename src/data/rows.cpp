@@ -22,6 +22,8 @@ auto widen(Stored value) {
     const std::uint32_t rest = std::uint32_t{value.bits & 0x7fffU} << 13;
     if (rest >= 0x0f800000) return std::bit_cast<float>(sign | rest | 0x7f800000);
     return std::bit_cast<float>(sign | rest) * 0x1p112F;  // Rebiases, subnormals too.
+  } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+    return std::bit_cast<float>(std::uint32_t{value.bits} << 16);
   } else if constexpr (std::is_same_v<Stored, double>) {
     return value;
   } else {
@@ -65,6 +67,7 @@ void convert(const AnyView& view, std::int64_t first, std::int64_t count, Scalin
     case DataType::float32: return convert_as<float>(view, first, count, scaling, out);
     case DataType::float64: return convert_as<double>(view, first, count, scaling, out);
     case DataType::float16: return convert_as<Float16>(view, first, count, scaling, out);
+    case DataType::bfloat16: return convert_as<BFloat16>(view, first, count, scaling, out);
     case DataType::int8: return convert_as<std::int8_t>(view, first, count, scaling, out);
     case DataType::uint8: return convert_as<std::uint8_t>(view, first, count, scaling, out);
   }

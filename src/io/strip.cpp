@@ -100,6 +100,7 @@ Scalar scalar_of(DataType type) {
     case DataType::float16: return Scalar::float16;
     case DataType::int8: return Scalar::int8;
     case DataType::uint8: return Scalar::uint8;
+    case DataType::bfloat16:
     case DataType::float64: break;
   }
   return Scalar::float64;
