@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <tilemeans/export.hpp>
 #include <tilemeans/input.hpp>
@@ -60,6 +61,14 @@ struct Execution {
   /// How a GPU assigns rows: one of the paths that `devices()` lists. Empty leaves it to the
   /// library, which times them in a long job.
   std::string gpu_method{};
+  /// GPUs, each as `Device::cuda(N)`, that share the rows by their free memory. They take the place
+  /// of `device`, and `device_memory` is for each. Rows that are on a GPU are worked on there
+  /// alone.
+  std::vector<Device> devices{};
 };
+
+/// Sets `device` and `devices` from what `Device::parse` reads, from a list such as "cuda:0,1", or
+/// from "cuda:all".
+TILEMEANS_API void choose_devices(std::string_view text, Execution& execution);
 
 }  // namespace tilemeans

@@ -23,6 +23,15 @@ enum class Rung {
 
 TILEMEANS_API std::string_view to_string(Rung rung) noexcept;
 
+/// One GPU's part of a job that several share.
+struct GpuShare {
+  Device device{};
+  std::int64_t rows = 0;
+  Rung rung = Rung::resident;
+
+  friend bool operator==(const GpuShare&, const GpuShare&) = default;
+};
+
 /// How a job is laid out on a device. No plan changes a result.
 struct Plan {
   Device device = Device::cpu();
@@ -36,6 +45,9 @@ struct Plan {
   std::int64_t peak_device_bytes = 0;
   std::int64_t minimum_host_bytes = 0;
   std::int64_t minimum_device_bytes = 0;
+  /// With several `Execution::devices`, those in use. `rung` and `peak_device_bytes` are then the
+  /// greatest of theirs, and the method and the tiles are the first one's.
+  std::vector<GpuShare> shares{};
 
   friend bool operator==(const Plan&, const Plan&) = default;
 };

@@ -73,7 +73,8 @@ Plan plan_shape(const Shape& shape, const Options& options) {
   whole.weighted = shape.weighted;
   const Execution& execution = options.execution;
   return forecast(call, whole, options, schedule, [&](const Job& job, const CallNeeds& needs) {
-    if (execution.device.kind != Device::Kind::cuda || execution.device_memory == 0)
+    if (execution.device.kind != Device::Kind::cuda || execution.device_memory == 0 ||
+        !execution.devices.empty())
       return Plan(Ladder(call, facts, job, needs).plan());
     const GpuSpec imagined{.ordinal = std::max(execution.device.ordinal, 0)};
     const Budgets budgets{call.host_budget(), execution.device_memory};

@@ -69,6 +69,7 @@ struct Tuning {
   double bound_scale = 1;  ///< Multiplies the screens' error bounds, to show that they are needed.
   const ByteKernel* byte_kernel = nullptr;
   double long_fit_seconds = 10;
+  int shares_per_gpu = 1;  ///< Lets one card stand for several of `Execution::devices`.
 };
 
 }  // namespace tilemeans::detail

@@ -59,6 +59,13 @@ void Passes::label(Centroids centroids, const LabelOutputs& outputs) {
                   });
 }
 
+void Passes::lower_distances(Centroids /*seeds*/, RowStore& /*distances*/) { refuse(); }
+
+void Passes::weigh_candidates(Centroids /*candidates*/, const RowStore& /*distances*/,
+                              const Jury& /*jury*/, Limb* /*gains*/) {
+  refuse();
+}
+
 void Passes::forget_seeds() {
   seed_distances_.reset();
   seeds_counted_ = 0;

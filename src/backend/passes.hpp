@@ -119,7 +119,7 @@ class Passes {
 
   /// A hint that the next centroids have nothing to do with the last ones, as after a restart.
   virtual void forget_centroids() {}
-  void forget_seeds();
+  virtual void forget_seeds();
 
  protected:
   Passes(BackendContext context, const Rows& rows, const Job& job, bool seed_distances_on_disk);
@@ -134,10 +134,14 @@ class Passes {
 
   virtual void deliver_nearest(Centroids centroids, bool with_distances,
                                const NearestSink& sink) = 0;
+
+  // `draw_rows` and `sum_gains` are built on these two, so a back end overrides one pair or both.
+
   /// Lowers each row's float64 in `distances` to its canonical distance from the nearest seed.
-  virtual void lower_distances(Centroids seeds, RowStore& distances) = 0;
+  virtual void lower_distances(Centroids seeds, RowStore& distances);
   virtual void weigh_candidates(Centroids candidates, const RowStore& distances, const Jury& jury,
-                                Limb* gains) = 0;
+                                Limb* gains);
+  [[noreturn]] static void refuse() { throw LaunchFailure("this back end has no such pass"); }
 
  private:
   const RowStore& distances_to(Centroids seeds);

@@ -24,7 +24,7 @@ class SeatPasses final : public Passes {
   void find_farthest_rows(Centroids centroids, std::span<Ranked> farthest) override;
   void gather_rows(std::span<const Ranked> wanted, double* out) override;
 
-  // No fit that takes a seat asks for these, nor for those on arrays in host memory below.
+  // No fit that takes a seat asks for these.
   void all_distances(Centroids /*centroids*/, const AllDistancesSink& /*sink*/) override {
     refuse();
   }
@@ -49,12 +49,6 @@ class SeatPasses final : public Passes {
   };
 
   void deliver_nearest(Centroids centroids, bool with_distances, const NearestSink& sink) override;
-  void lower_distances(Centroids /*seeds*/, RowStore& /*distances*/) override { refuse(); }
-  void weigh_candidates(Centroids /*candidates*/, const RowStore& /*distances*/,
-                        const Jury& /*jury*/, Limb* /*gains*/) override {
-    refuse();
-  }
-  [[noreturn]] static void refuse() { throw LaunchFailure("a seat has no such pass"); }
 
   void copy_rows();
   PlainRows plain_rows() const;

@@ -170,6 +170,21 @@ Rows::Rows(const Rows& from, const Pick& pick, std::byte* window)
   pick_.formula->first_row = earlier->formula->first_row;
 }
 
+Rows::Rows(const Rows& from, std::int64_t first, std::int64_t count)
+    : view_(from.view() != nullptr ? rows_of(from.view_, first, count) : from.view_),
+      source_(from.source_),
+      weights_(from.weights_),
+      count_(count),
+      first_(from.first_ + first),
+      total_(from.total_),
+      features_(from.features_),
+      stored_type_(from.stored_type_),
+      reads_weights_(from.reads_weights_),
+      scaling_(from.scaling_),
+      whole_(from.whole_),
+      sliced_(&from),
+      slice_start_(first) {}
+
 std::int64_t Rows::window_rows() const {
   return std::max<std::int64_t>(1, (64 << 10) / std::max(scratch_bytes_per_row(), row_bytes()));
 }
@@ -201,6 +216,7 @@ std::int64_t Rows::scratch_bytes_per_row() const {
 }
 
 RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) const {
+  if (sliced_ != nullptr) return sliced_->read(slice_start_ + first, count, scratch).from(first);
   RowBlock block{.first = first, .count = count};
   block.weights = read_weights(first, count, reinterpret_cast<double*>(scratch));
   if (in_place()) {
@@ -225,6 +241,8 @@ RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) 
 }
 
 RowBlock Rows::read_stored(std::int64_t first, std::int64_t count, std::byte* scratch) const {
+  if (sliced_ != nullptr)
+    return sliced_->read_stored(slice_start_ + first, count, scratch).from(first);
   if (source_ == nullptr) {
     pack_rows(rows_of(view_, first, count), scratch, features_);
   } else if (source_->column_major()) {
@@ -279,6 +297,7 @@ void Rows::gather(std::int64_t first, std::int64_t count, std::byte* out) const 
 }
 
 const double* Rows::read_weights(std::int64_t first, std::int64_t count, double* scratch) const {
+  if (sliced_ != nullptr) return sliced_->read_weights(slice_start_ + first, count, scratch);
   if (!reads_weights_) return weights_.empty() ? nullptr : weights_.data() + first;
   if (whole_ != nullptr) {
     for (std::int64_t i = 0; i < count; ++i) {

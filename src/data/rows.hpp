@@ -72,6 +72,8 @@ struct RowBlock {
   std::int64_t first = 0;
   std::int64_t count = 0;
 
+  /// The same rows, numbered otherwise.
+  RowBlock from(std::int64_t number) const { return {values, weights, number, count}; }
   const void* row(std::int64_t index, std::int64_t row_bytes) const {
     return static_cast<const std::byte*>(values) + index * row_bytes;
   }
@@ -103,6 +105,9 @@ class Rows {
 
   /// `window` has `from.window_bytes()`, and serves all picks of one input.
   Rows(const Rows& from, const Pick& pick, std::byte* window);
+
+  /// Consecutive rows of `from`, which does the reading. They are of the same kind as it is.
+  Rows(const Rows& from, std::int64_t first, std::int64_t count);
 
   /// The input that these rows were picked from, or else they themselves.
   const Rows& whole() const { return whole_ != nullptr ? *whole_ : *this; }
@@ -178,6 +183,8 @@ class Rows {
   const Rows* whole_ = nullptr;
   Pick pick_;
   std::byte* window_ = nullptr;
+  const Rows* sliced_ = nullptr;
+  std::int64_t slice_start_ = 0;
   mutable std::mutex reading_;
 };
 

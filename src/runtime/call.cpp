@@ -5,8 +5,23 @@
 #include "src/backend/cuda/gpu.hpp"
 
 namespace tilemeans::detail {
+namespace {
+
+void check_devices(const Execution& execution) {
+  if (execution.device.kind == Device::Kind::cpu && !execution.devices.empty())
+    throw InvalidArgument("the device is cpu, but devices lists GPUs");
+  for (const Device device : execution.devices) {
+    if (device.kind != Device::Kind::cuda || device.ordinal < 0)
+      throw InvalidArgument("devices lists " + to_string(device) + "; it takes GPUs by number");
+    if (std::ranges::count(execution.devices, device) > 1)
+      throw InvalidArgument(to_string(device) + " is listed twice");
+  }
+}
+
+}  // namespace
 
 void check_execution(const Execution& execution) {
+  check_devices(execution);
   const auto check = [](const char* name, std::int64_t value) {
     if (value >= 0) return;
     throw InvalidArgument(std::string(name) + " is " + std::to_string(value) +
@@ -21,6 +36,12 @@ void check_execution(const Execution& execution) {
     names += (names.empty() ? "" : ", ") + std::string(to_string(method));
   throw InvalidArgument("there is no GPU method '" + execution.gpu_method + "'; choose from " +
                         names);
+}
+
+Device single_device(const Execution& execution, bool rows_on_device) {
+  if (execution.devices.empty()) return execution.device;
+  return rows_on_device && execution.devices.size() > 1 ? Device::cuda()
+                                                        : execution.devices.front();
 }
 
 Tuning tuning_for(const Execution& execution, Tuning overrides) {

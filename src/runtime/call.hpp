@@ -63,8 +63,17 @@ decltype(auto) with_retries(Attempt attempt) {
   }
 }
 
-/// Throws `InvalidArgument` for a negative count, or a method that does not exist.
+/// Throws `InvalidArgument` for a negative count, a bad list of GPUs, or a method that does not
+/// exist.
 void check_execution(const Execution& execution);
+
+/// The device for work that keeps to one.
+Device single_device(const Execution& execution, bool rows_on_device = false);
+
+/// A caller's pool hides its free memory from CUDA, so there a budget is taken at its word.
+inline bool trusts_device_budget(const Execution& execution) {
+  return execution.device_resource != nullptr && execution.device_memory > 0;
+}
 
 /// `overrides`, with the method that `execution` names.
 Tuning tuning_for(const Execution& execution, Tuning overrides = {});

@@ -61,7 +61,7 @@ void Ladder::forget_seeds() {
 void Ladder::release() noexcept {
   passes_.reset();
   device_arrays_ = nullptr;
-  if (placement_.gpu() != nullptr) placement_.gpu()->release();
+  placement_.release_gpus();
 }
 
 std::byte* Ladder::make_snapshot(std::span<std::byte> position) {
@@ -187,7 +187,7 @@ void Ladder::try_step(const std::function<void(Passes&)>& work, bool first_try) 
 void Ladder::lay_out() {
   rows_are_swapped_ = false;
   const WholePlan& plan = placement_.plan();
-  if (!plan.gpu && placement_.gpu() != nullptr) placement_.gpu()->release();
+  if (!plan.gpu) placement_.release_gpus();
   if (rows_->count() == 0) {
     passes_ = std::make_unique<PlainPasses>(context(), *rows_, job());
   } else if (seat_ != nullptr) {
@@ -195,8 +195,7 @@ void Ladder::lay_out() {
   } else if (!plan.gpu) {
     passes_ = lay_out_on_cpu(context(), *rows_, job(), plan.cpu);
   } else {
-    passes_ = placement_.gpu()->lay_out(context(), *rows_, job(), *plan.gpu,
-                                        placement_.wanted_room(), placement_.allowed_room());
+    passes_ = placement_.lay_out_on_gpus(context(), *rows_);
     // Or else a kernel path failed its probe.
     if (!passes_ && !placement_.plan_again(ArraysGo::nowhere_else)) throw Interrupted{};
   }

@@ -167,7 +167,7 @@ const AnyView* first_on_device(const SmallProblems& problems) {
 }
 
 bool wants_gpu(const Call& call, const SmallProblems& problems) {
-  const Device::Kind kind = call.execution.device.kind;
+  const Device::Kind kind = single_device(call.execution).kind;
   if (kind != Device::Kind::automatic) return kind == Device::Kind::cuda;
   const double enough =
       std::max(least_products_for_gpu,
@@ -189,9 +189,10 @@ void run_on_threads(Call& call, const SmallProblems& problems, const SmallCall& 
 
 void run_in_seats(Call& call, const SmallProblems& problems, const SmallCall& run) {
   const Execution& execution = call.execution;
+  const AnyView* const on_device = first_on_device(problems);
   const std::unique_ptr<GpuBackend> gpu =
-      open_gpu(execution.device.ordinal, first_on_device(problems), execution.device_resource,
-               call.device_bytes);
+      open_gpu(single_device(execution, on_device != nullptr).ordinal, on_device,
+               execution.device_resource, call.device_bytes);
   if (execution.monitor.on_sample) call.watcher.watch_gpu(gpu->pci_bus_id());
   const SeatShape& shape = problems.seat.value();
   const SeatBytes each = seat_bytes(shape);
@@ -234,7 +235,8 @@ void run_side_by_side(Call& call, const SmallProblems& problems, const SmallCall
   if (problems.chosen.empty()) return;
   if (!wants_gpu(call, problems)) return run_on_threads(call, problems, run);
   if (!problems.seat || !call.tuning.gpu_method.empty()) {
-    if (call.execution.device.kind == Device::Kind::automatic) run_on_threads(call, problems, run);
+    if (single_device(call.execution).kind == Device::Kind::automatic)
+      run_on_threads(call, problems, run);
     return;
   }
   try {

@@ -60,20 +60,24 @@ void Placement::open_device() {
   const Execution& execution = call_.execution;
   const AnyView* device_rows = call_.rows.on_device() ? call_.rows.view() : nullptr;
   if (execution.device.kind == Device::Kind::cpu) return;
+  if (std::ssize(execution.devices) * call_.tuning.shares_per_gpu > 1 && device_rows == nullptr) {
+    several_.emplace(call_);
+    return;
+  }
   if (may_leave_gpu() && device_rows == nullptr &&
       ((is_small(job_, call_.rows.count()) && !call_.tuning.gpu_for_small_jobs) ||
        !gpu_is_present())) {
     return;
   }
   gpu_ = with_retries([&] {
-    return open_gpu(execution.device.ordinal, device_rows, execution.device_resource,
-                    call_.device_bytes);
+    return open_gpu(single_device(execution, device_rows != nullptr).ordinal, device_rows,
+                    execution.device_resource, call_.device_bytes);
   });
   if (execution.monitor.on_sample) call_.watcher.watch_gpu(gpu_->pci_bus_id());
 }
 
 bool Placement::may_leave_gpu() const {
-  return call_.execution.device.kind == Device::Kind::automatic;
+  return single_device(call_.execution).kind == Device::Kind::automatic;
 }
 
 void Placement::change_job(const Job& job, std::int64_t set_aside) {
@@ -97,13 +101,18 @@ std::optional<WholePlan> Placement::choose_plan(ArraysGo arrays) {
   wished_ = given;
   wished_.host = std::min(lower_if_set(given.host, monitors_budgets_.host), ceilings_.host);
 
+  const std::int64_t allowed = lower_if_set(given.device, monitors_budgets_.device);
+  if (several_) {
+    wished_.device = std::min(allowed, ceilings_.device);
+    wished_.of_member = ceilings_.of_member;
+    WholePlan plan = several_->plan(job_, needs_, wished_);
+    if (!plan.fits(given)) throw shortage(plan, given);
+    return plan;
+  }
   if (gpu_ && !gpu_is_full_) {
-    const std::int64_t allowed = lower_if_set(given.device, monitors_budgets_.device);
-    // A caller's pool hides its free memory from CUDA, so there a budget is taken at its word.
-    const bool trust_budget =
-        call_.execution.device_resource != nullptr && call_.execution.device_memory > 0;
-    const std::int64_t free =
-        trust_budget ? allowed : gpu_->usable_bytes() + call_.device_bytes.held();
+    const std::int64_t free = trusts_device_budget(call_.execution)
+                                  ? allowed
+                                  : gpu_->usable_bytes() + call_.device_bytes.held();
     wished_.device = std::max<std::int64_t>(0, std::min({allowed, free, ceilings_.device}));
     const GpuSpec spec = gpu_->spec();
     if (arrays == ArraysGo::nowhere_else && plan_.residents().has_arrays())
@@ -144,6 +153,18 @@ void Placement::adopt(const WholePlan& plan) {
   }
 }
 
+std::unique_ptr<Passes> Placement::lay_out_on_gpus(const BackendContext& context,
+                                                   const Rows& rows) {
+  if (several_) return several_->lay_out(context, rows, job_, plan_);
+  return gpu_->lay_out(context, rows, job_, plan_.gpu.value(), wanted_room(),
+                       plan_.allowed_room(wished_));
+}
+
+void Placement::release_gpus() noexcept {
+  if (gpu_) gpu_->release();
+  if (several_) several_->release();
+}
+
 LayoutRoom Placement::wanted_room() {
   LayoutRoom room;
   if (!plan_.residents().has_arrays()) return room;
@@ -156,13 +177,6 @@ LayoutRoom Placement::wanted_room() {
             std::max(room.pinned, plan->transfer_bytes)};
   }
   return room;
-}
-
-LayoutRoom Placement::allowed_room() const {
-  const GpuPlan& plan = plan_.gpu.value();
-  // Half of what is spare on the host is left for the lists that a fit sets aside later.
-  return {plan.workspace_bytes + wished_.device - plan_.summary.peak_device_bytes,
-          plan.transfer_bytes + (wished_.host - plan_.summary.peak_host_bytes) / 2};
 }
 
 void Placement::replan(ArraysGo arrays, ErrorKind cause, const std::string& message) {
@@ -187,6 +201,31 @@ void Placement::step_down(ArraysGo arrays) {
 }
 
 void Placement::survive(const OutOfMemory& error, ArraysGo arrays) {
+  if (!shrink_share(error)) lower_ceiling(error);
+  try {
+    replan(arrays, error.kind(), error.what());
+  } catch (const DeviceError& dead) {
+    leave_gpu(dead);
+  }
+}
+
+/// One of several GPUs that runs out of memory gets half as much, and so fewer rows or none.
+bool Placement::shrink_share(const OutOfMemory& error) {
+  if (error.kind() != ErrorKind::device_out_of_memory || !several_) return false;
+  const auto full = std::ranges::find_if(plan_.shares, [&](const SharePlan& share) {
+    return share.gpu.summary.device.ordinal == error.call().device;
+  });
+  if (full == plan_.shares.end()) return false;
+  const auto earlier = ceilings_.of_member.find(full->member);
+  // A GPU that was given nothing is in a plan only if it is the best there is.
+  if (earlier != ceilings_.of_member.end() && earlier->second == 0) return false;
+  const Plan& plan = full->gpu.summary;
+  ceilings_.of_member[full->member] =
+      plan.peak_device_bytes > plan.minimum_device_bytes ? plan.peak_device_bytes / 2 : 0;
+  return true;
+}
+
+void Placement::lower_ceiling(const OutOfMemory& error) {
   const Plan& plan = plan_.summary;
   const bool host = error.kind() == ErrorKind::host_out_of_memory;
   const std::int64_t peak = host ? plan.peak_host_bytes : plan.peak_device_bytes;
@@ -205,15 +244,12 @@ void Placement::survive(const OutOfMemory& error, ArraysGo arrays) {
     failures_at_minimum_ = 0;
     call_.warn(std::string("moved to the CPU: ") + error.what());
   }
-  try {
-    replan(arrays, error.kind(), error.what());
-  } catch (const DeviceError& dead) {
-    leave_gpu(dead);
-  }
 }
 
 /// Called while `error` is being handled. The GPU is never used again.
 void Placement::leave_gpu(const Error& error) {
+  if (several_ && several_->give_up(error))
+    return replan(ArraysGo::anywhere, error.kind(), error.what());
   const bool rows_are_lost = call_.rows.on_device() && error.kind() == ErrorKind::device_fault;
   if (!gpu_ || !may_leave_gpu() || rows_are_lost) throw;
   gpu_.reset();
@@ -240,7 +276,7 @@ void Placement::obey_monitors_budget(ArraysGo arrays) {
 
 std::optional<WholePlan> Placement::better_plan(ArraysGo arrays) {
   const Plan& now = plan_.summary;
-  const bool at_top = now.rung == Rung::resident && plan_.gpu.has_value() == (gpu_ != nullptr);
+  const bool at_top = now.rung == Rung::resident && plan_.gpu.has_value() == (gpu_ || several_);
   if (at_top || steps_ < next_climb_) return std::nullopt;
   const Budgets learnt =
       std::exchange(ceilings_, {too_many_bytes, too_many_bytes, ceilings_.may_spill});

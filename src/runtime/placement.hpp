@@ -7,6 +7,7 @@
 
 #include "src/backend/cuda/gpu.hpp"
 #include "src/runtime/call.hpp"
+#include "src/runtime/several_gpus.hpp"
 #include "src/runtime/whole_plan.hpp"
 
 namespace tilemeans::detail {
@@ -23,8 +24,11 @@ class Placement {
   const WholePlan& plan() const { return plan_; }
   const Job& job() const { return job_; }
   const CallNeeds& needs() const { return needs_; }
-  /// Null once the call has left its GPU for good.
+  /// Null once the call has left its GPU for good, and if it has several.
   GpuBackend* gpu() const { return gpu_.get(); }
+  /// For a plan that is on GPUs. Null if a kernel path failed its probe.
+  std::unique_ptr<Passes> lay_out_on_gpus(const BackendContext& context, const Rows& rows);
+  void release_gpus() noexcept;
 
   /// `set_aside` is host memory that the call holds beyond its needs.
   void change_job(const Job& job, std::int64_t set_aside);
@@ -32,10 +36,6 @@ class Placement {
   /// Plans the present job. False if it has no room beside the arrays on the GPU; they then go to
   /// the host in every later plan.
   bool plan_again(ArraysGo arrays);
-
-  /// The room that foreseen jobs want, and the most that the budgets allow for this one.
-  LayoutRoom wanted_room();
-  LayoutRoom allowed_room() const;
 
   /// Called while an exception is being handled: finds a humbler plan, or rethrows.
   void step_down(ArraysGo arrays);
@@ -55,9 +55,13 @@ class Placement {
   void open_device();
   bool may_leave_gpu() const;
   Budgets given_budgets() const;
+  /// The room that foreseen jobs want.
+  LayoutRoom wanted_room();
   std::optional<WholePlan> choose_plan(ArraysGo arrays);
   void replan(ArraysGo arrays, ErrorKind cause, const std::string& message);
   void survive(const OutOfMemory& error, ArraysGo arrays);
+  bool shrink_share(const OutOfMemory& error);
+  void lower_ceiling(const OutOfMemory& error);
   void leave_gpu(const Error& error);
 
   Call& call_;
@@ -65,6 +69,7 @@ class Placement {
   CallNeeds needs_;
   std::int64_t set_aside_ = 0;
   std::unique_ptr<GpuBackend> gpu_;
+  std::optional<SeveralGpus> several_;
   WholePlan plan_;
   Budgets wished_;  ///< Those of the last plan that was chosen.
   bool is_stale_ = false;

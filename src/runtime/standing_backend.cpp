@@ -36,7 +36,7 @@ std::int64_t StandingBackend::least_bytes(std::int64_t k, std::int64_t features)
 StandingBackend::StandingBackend(Centroids centroids, Scaling scaling, const Execution& execution,
                                  HostMemory& memory, std::function<void(const RowBlock&)> check)
     : centroids_(centroids),
-      may_use_cpu_(execution.device.kind != Device::Kind::cuda),
+      may_use_cpu_(single_device(execution).kind != Device::Kind::cuda),
       no_rows_(MatrixView<double>{nullptr, 0, centroids.features}),
       context_{.all_rows = no_rows_,
                .facts = no_facts_,
@@ -68,7 +68,8 @@ StandingBackend::StandingBackend(Centroids centroids, Scaling scaling, const Exe
 void StandingBackend::start_gpu(const Execution& execution) {
   on_gpu_.reset();
   gpu_.reset();
-  gpu_ = open_gpu(execution.device.ordinal, nullptr, execution.device_resource, device_bytes_);
+  gpu_ =
+      open_gpu(single_device(execution).ordinal, nullptr, execution.device_resource, device_bytes_);
   const Job job = serving_job(centroids_.count, centroids_.features);
   const CallNeeds needs{.held = context_.host_memory.counter().held()};
   const Budgets budgets{host_budget(execution), execution.device_memory > 0

@@ -11,12 +11,6 @@ namespace {
 /// Seeding's distances stay in memory, under any budget, up to this size.
 constexpr std::int64_t few_seed_distances_bytes = 64 << 10;
 
-void allow_for_scanning(Plan& summary, const CallNeeds& needs, const Budgets& budgets) {
-  summary.peak_host_bytes = std::max(
-      {summary.peak_host_bytes, needs.scanning, std::min(needs.scanning_at_most, budgets.host)});
-  summary.minimum_host_bytes = std::max(summary.minimum_host_bytes, needs.scanning);
-}
-
 WholePlan plan_one_job(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
                        const Budgets& budgets, const Tuning& tuning) {
   WholePlan plan;
@@ -77,6 +71,12 @@ bool leave_room(const Residents& residents, const Job& job, const CallNeeds& nee
 }
 
 }  // namespace
+
+void allow_for_scanning(Plan& summary, const CallNeeds& needs, const Budgets& budgets) {
+  summary.peak_host_bytes = std::max(
+      {summary.peak_host_bytes, needs.scanning, std::min(needs.scanning_at_most, budgets.host)});
+  summary.minimum_host_bytes = std::max(summary.minimum_host_bytes, needs.scanning);
+}
 
 WholePlan plan_on_host_arrays(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
                               const Budgets& budgets, const Tuning& tuning) {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "src/backend/cpu/plan/cpu_plan.hpp"
-#include "src/backend/cuda/plan/gpu_plan.hpp"
+#include "src/backend/cuda/gpu.hpp"
 
 namespace tilemeans::detail {
 
@@ -37,6 +38,15 @@ struct Budgets {
   std::int64_t host = 0;
   std::int64_t device = 0;
   bool may_spill = true;  ///< Whether state that only saves time may go to disk.
+  std::map<std::size_t, std::int64_t> of_member{};  ///< Lower ones for some of `SeveralGpus`.
+};
+
+/// The part of a job that one of `SeveralGpus` takes.
+struct SharePlan {
+  std::size_t member = 0;
+  Job job{};
+  GpuPlan gpu{};
+  LayoutRoom allowed{};
 };
 
 /// A call's layout on the CPU or on a GPU.
@@ -44,12 +54,20 @@ struct WholePlan {
   Plan summary{};
   CpuPlan cpu{};
   std::optional<GpuPlan> gpu{};
+  std::vector<SharePlan> shares{};  ///< With `SeveralGpus`. Then `gpu` is the first one's.
+  bool buffers_labels = false;      ///< As in `SplitPasses`.
 
   bool fits(const Budgets& budgets) const {
     return std::max(summary.peak_host_bytes, summary.minimum_host_bytes) <= budgets.host &&
            std::max(summary.peak_device_bytes, summary.minimum_device_bytes) <= budgets.device;
   }
   Residents residents() const { return gpu ? gpu->residents : Residents{}; }
+  /// The most that the budgets let a GPU keep. Half of what is spare on the host is left for the
+  /// lists that a fit sets aside later.
+  LayoutRoom allowed_room(const Budgets& budgets) const {
+    return {gpu.value().workspace_bytes + budgets.device - summary.peak_device_bytes,
+            gpu.value().transfer_bytes + (budgets.host - summary.peak_host_bytes) / 2};
+  }
 };
 
 /// Plans for `gpu`, or for the CPU if it is null, with a fit's arrays on the host. Where a budget
@@ -65,6 +83,9 @@ std::optional<WholePlan> plan_beside(const Residents& residents, const Job& job,
 /// Keeps on the GPU what leaves room for this job and for those foreseen.
 WholePlan plan_whole(const Job& job, const CallNeeds& needs, const GpuSpec* gpu,
                      const Budgets& budgets, const Tuning& tuning);
+
+/// Raises a plan's figures to those of the first passes.
+void allow_for_scanning(Plan& summary, const CallNeeds& needs, const Budgets& budgets);
 
 /// The warning for a plan on a GPU that does without the method that the caller named.
 std::optional<std::string> unheeded_method(const Execution& execution, const Plan& plan);

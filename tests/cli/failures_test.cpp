@@ -199,6 +199,16 @@ class CliOnSimulatedGpu : public CliFailure {
   std::string on_cpu;
 };
 
+TEST_F(CliOnSimulatedGpu, SeveralGpusShareTheRowsAndOutliveOne) {
+  const Json listed = succeed("SIM_DEVICES=3 " + fit + " --device cuda:2,0");
+  EXPECT_EQ(listed.text("/shares/0/device"), "cuda:2");
+  EXPECT_EQ(listed.text("/shares/1/device"), "cuda:0");
+  EXPECT_EQ(read("l.csv"), on_cpu);
+  const Json all = succeed("SIM_DEVICES=2 SIM_FAULT_AT_LAUNCH=60 " + fit + " --device cuda:all");
+  EXPECT_EQ(all.text("/fallbacks/0/cause"), "device_fault");
+  EXPECT_EQ(read("l.csv"), on_cpu);
+}
+
 TEST_F(CliOnSimulatedGpu, FailedAllocationIsSurvivedOnTheGpu) {
   const Json json = succeed("SIM_FAIL_ALLOCATION=1 " + fit + " --device cuda --metrics m.jsonl");
   EXPECT_EQ(json.text("/device"), "cuda:0");

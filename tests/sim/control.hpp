@@ -23,7 +23,8 @@ struct Counters;
 /// Kernels, matrix products and device-wide CUB calls all count as launches.
 struct Machine {
   int devices = 1;
-  std::int64_t memory_bytes = std::int64_t{4} << 30;  ///< Of each device.
+  std::int64_t memory_bytes = std::int64_t{4} << 30;  ///< Of each device,
+  std::int64_t more_bytes_each = 0;  ///< and what each has more than the one before it.
   int compute_capability = 90;
   int multiprocessors = 4;
   int l2_bytes = 4 << 20;
@@ -99,8 +100,8 @@ struct Counters {
 };
 
 /// Starts afresh on `machine`, dropping all that is still allocated or queued. Its cards have new
-/// UUIDs. Until the first call the machine is the default one, changed by SIM_DEVICE_MEMORY,
-/// SIM_FAIL_ALLOCATION and SIM_FAULT_AT_LAUNCH.
+/// UUIDs. Until the first call the machine is the default one, changed by SIM_DEVICES,
+/// SIM_DEVICE_MEMORY, SIM_FAIL_ALLOCATION and SIM_FAULT_AT_LAUNCH.
 void reset(const Machine& machine = {});
 
 /// Changes the machine under a running program, keeping its memory and the counters.

@@ -226,8 +226,8 @@ void add_clustering_flags(CLI::App& app, Arguments& to, Command command) {
 void add_machine_flags(CLI::App& app, Arguments& to) {
   Flags flags(app, "Machine (never changes the result; SIZE is like 123456, 512MiB or 2GB)");
   Execution& execution = to.options.execution;
-  flags.value("--device", "DEVICE", "auto (the default), cpu, cuda or cuda:N",
-              [&execution](Text text) { execution.device = Device::parse(text); });
+  flags.value("--device", "DEVICE", "auto (the default), cpu, cuda, cuda:N, cuda:0,1 or cuda:all",
+              [&execution](Text text) { choose_devices(text, execution); });
   flags.value("--gpu-method", "NAME",
               "One of the paths that `devices` lists (default: a long job times them)",
               [&execution](Text text) { execution.gpu_method = text; });

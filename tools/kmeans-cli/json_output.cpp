@@ -21,6 +21,16 @@ void set_if_known(Json& json, const char* key, const std::optional<Value>& value
   if (value) json[key] = *value;
 }
 
+Json describe(const std::vector<GpuShare>& shares) {
+  Json json = Json::array();
+  for (const GpuShare& share : shares) {
+    json.push_back({{"device", to_string(share.device)},
+                    {"rows", share.rows},
+                    {"rung", to_string(share.rung)}});
+  }
+  return json;
+}
+
 Json describe(const Plan& plan) {
   return {{"device", to_string(plan.device)},
           {"rung", to_string(plan.rung)},
@@ -32,7 +42,8 @@ Json describe(const Plan& plan) {
           {"peak_host_bytes", plan.peak_host_bytes},
           {"peak_device_bytes", plan.peak_device_bytes},
           {"minimum_host_bytes", plan.minimum_host_bytes},
-          {"minimum_device_bytes", plan.minimum_device_bytes}};
+          {"minimum_device_bytes", plan.minimum_device_bytes},
+          {"shares", describe(plan.shares)}};
 }
 
 Json describe(const Fallback& fallback) {
@@ -82,6 +93,7 @@ std::string run_line(const Run& run, const Json& own) {
   json.update(own);
   json["device"] = to_string(run.report.plan.device);
   json["rung"] = to_string(run.report.plan.rung);
+  json["shares"] = describe(run.report.plan.shares);
   json["race"] = race_json(run.report.race);
   json["rows_in_memory"] = data.in_memory();
   json["seconds"] = {{"read", run.workload.read_seconds()},

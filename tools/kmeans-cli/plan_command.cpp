@@ -13,7 +13,9 @@ namespace {
 
 /// A GPU budget on a machine with no such GPU asks about one elsewhere.
 bool asks_about_absent_gpu(const Execution& execution) {
-  if (execution.device_memory == 0 || execution.device.kind == Device::Kind::cpu) return false;
+  if (execution.device_memory == 0 || execution.device.kind == Device::Kind::cpu ||
+      !execution.devices.empty())
+    return false;
   return std::ranges::none_of(devices(), [&execution](const DeviceInfo& here) {
     return here.device.kind == Device::Kind::cuda && here.problem.empty() &&
            (execution.device.ordinal < 0 || execution.device == here.device);

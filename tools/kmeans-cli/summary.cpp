@@ -38,6 +38,12 @@ std::string shape_text(const Shape& shape) {
 }
 
 std::string device_text(const Plan& plan) {
+  std::string shares;
+  for (const GpuShare& share : plan.shares) {
+    shares += (shares.empty() ? "" : ", ") + to_string(share.device) + " (" +
+              counted(share.rows, "row") + ")";
+  }
+  if (!shares.empty()) return shares;
   const bool on_cpu = plan.device.kind == Device::Kind::cpu;
   return to_string(plan.device) + (on_cpu ? ", " + counted(plan.threads, "thread") : "");
 }

@@ -30,7 +30,8 @@ void check_machine(const Execution& execution, Command command) {
   if (!execution.spill_directory.empty()) io::check_spill_directory(execution.spill_directory);
   if (execution.device.kind != Device::Kind::cuda || command == Command::plan) return;
   try {
-    plan_fit(Shape{1, 1}, {.k = 1, .execution = {.device = execution.device}});
+    plan_fit(Shape{1, 1},
+             {.k = 1, .execution = {.device = execution.device, .devices = execution.devices}});
   } catch (const OutOfMemory&) {
     // Ignored: only the real job can name its minimum.
   }

@@ -9,6 +9,8 @@ constexpr const char* reason = "this build of tilemeans has no CUDA support; bui
 
 }  // namespace
 
+void require_gpu(int /*ordinal*/) { throw DeviceUnavailable(reason); }
+
 std::unique_ptr<GpuBackend> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
                                      DeviceMemoryResource* /*resource*/,
                                      MemoryCounter& /*counter*/) {

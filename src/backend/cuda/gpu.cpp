@@ -95,6 +95,10 @@ class CudaBackend final : public GpuBackend {
     return free - std::min(free / 8, largest_reserve);
   }
 
+  std::int64_t workspace_bytes() const override {
+    return session_ && session_->workspace ? session_->workspace->bytes() : 0;
+  }
+
   DeviceArrays& settle(const BackendContext& context, const Residents& residents) override {
     const DeviceScope scope(spec_.ordinal);
     release();
@@ -107,6 +111,7 @@ class CudaBackend final : public GpuBackend {
                                   LayoutRoom allowed) override {
     const DeviceScope scope(spec_.ordinal);
     Session& session = session_ ? *session_ : session_.emplace(spec_, context.poll);
+    session.poll_through(context.poll);
     const std::optional<Failure> failure =
         prepare(session, context.host_memory, job, plan, wanted, allowed);
     if (!failure) {
@@ -261,14 +266,18 @@ DeviceInfo describe_gpu(int ordinal) {
 
 }  // namespace
 
-std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
-                                     DeviceMemoryResource* resource, MemoryCounter& counter) {
+void require_gpu(int ordinal) {
   const int count = device_count();
   if (ordinal >= count) {
     throw DeviceUnavailable("there is no GPU " + std::to_string(ordinal) +
                                 "; the last one is cuda:" + std::to_string(count - 1),
                             {.device = ordinal});
   }
+}
+
+std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
+                                     DeviceMemoryResource* resource, MemoryCounter& counter) {
+  require_gpu(ordinal);
   if (device_rows != nullptr && device_rows->rows > 0) {
     if (ordinal < 0) ordinal = device_holding(device_rows->data, "the rows");
     require_on_device(device_rows->data, ordinal, "the rows");

@@ -36,6 +36,8 @@ class GpuBackend {
   virtual std::string pci_bus_id() const = 0;
   /// What a plan may take now, after leaving room for CUDA's own needs. Only a hint.
   virtual std::int64_t usable_bytes() = 0;
+  /// What it holds for passes, which their next layout may have too.
+  virtual std::int64_t workspace_bytes() const = 0;
 
   /// Takes the memory of a fit's residents, and copies the rows if they are among them. The arrays
   /// last until `release`.
@@ -53,6 +55,9 @@ class GpuBackend {
   /// Frees all memory. Its passes must be gone.
   virtual void release() noexcept = 0;
 };
+
+/// Throws `DeviceUnavailable` unless this process can see GPU `ordinal`, or for -1 any GPU.
+void require_gpu(int ordinal);
 
 /// Opens GPU `ordinal` (-1: the one that holds `device_rows`, or else the current one).
 /// `resource` and `device_rows` may be null; `counter` counts every device byte.

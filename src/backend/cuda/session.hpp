@@ -19,6 +19,9 @@ class Session : Immovable {
  public:
   /// `poll` is called while the host waits, and may throw.
   Session(const GpuSpec& gpu, std::function<void(std::int64_t)> poll);
+
+  /// Later waits call this instead.
+  void poll_through(const std::function<void(std::int64_t)>& poll) { poll_ = poll; }
   ~Session() { wind_down(); }
 
   /// For all that is queued on `stream`.

@@ -107,7 +107,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {
         "Simulated GPU",
         std::bit_cast<cudaUUID_t>(std::array<std::int64_t, 2>{state().resets + 1, device}),
-        static_cast<std::size_t>(state().machine.memory_bytes),
+        static_cast<std::size_t>(total_bytes(device)),
         static_cast<std::size_t>(shared_memory_limit()),
         attribute_value(cudaDevAttrComputeCapabilityMajor),
         attribute_value(cudaDevAttrComputeCapabilityMinor),

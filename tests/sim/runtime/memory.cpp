@@ -178,7 +178,7 @@ using namespace tilemeans::sim;
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return call(Needs::context, [&] {
     *free = static_cast<std::size_t>(free_bytes(current_device()));
-    *total = static_cast<std::size_t>(state().machine.memory_bytes);
+    *total = static_cast<std::size_t>(total_bytes(current_device()));
     return cudaSuccess;
   });
 }

@@ -30,6 +30,9 @@ void read_variable(const char* name, std::int64_t& value) {
 State* first_state() {
   auto* first = new State;
   read_variable("SIM_DEVICE_MEMORY", first->machine.memory_bytes);
+  std::int64_t devices = first->machine.devices;
+  read_variable("SIM_DEVICES", devices);
+  first->machine.devices = static_cast<int>(devices);
   read_variable("SIM_FAIL_ALLOCATION", first->machine.fail_allocation);
   read_variable("SIM_FAULT_AT_LAUNCH", first->machine.fault_at_launch);
   pthread_atfork(nullptr, nullptr, [] { forked_after_start = started.load(); });
@@ -103,10 +106,13 @@ cudaError_t use_context() {
   return device.fault;
 }
 
+std::int64_t total_bytes(int device) {
+  return state().machine.memory_bytes + device * state().machine.more_bytes_each;
+}
+
 std::int64_t free_bytes(int device) {
   const Device& one = state().devices[device];
-  return std::max<std::int64_t>(
-      0, state().machine.memory_bytes - one.used_bytes - one.neighbour_bytes);
+  return std::max<std::int64_t>(0, total_bytes(device) - one.used_bytes - one.neighbour_bytes);
 }
 
 void move_neighbour(std::int64_t launch, std::int64_t allocation) {

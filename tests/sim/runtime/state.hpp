@@ -105,6 +105,7 @@ cudaError_t use_context();
 cudaError_t reject(const char* why, cudaError_t error = cudaErrorInvalidValue);
 
 int shared_memory_limit();
+std::int64_t total_bytes(int device);
 std::int64_t free_bytes(int device);
 /// Lets the neighbour come or go if its moment has come.
 void move_neighbour(std::int64_t launch, std::int64_t allocation);
