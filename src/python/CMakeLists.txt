@@ -1,7 +1,7 @@
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilemeans_python NB_DOMAIN tilemeans NB_SUPPRESS_WARNINGS
-                    events.cpp module.cpp quantizers.cpp rows.cpp)
+                    events.cpp group.cpp module.cpp quantizers.cpp rows.cpp)
 # nanobind's own sources are not ours to keep free of warnings.
 get_target_property(nanobind_library tilemeans_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")

@@ -8,6 +8,9 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
+
+#include "src/python/arrays.hpp"
 
 namespace tilemeans::python {
 namespace {
@@ -87,15 +90,21 @@ Verdict PythonCallback::on_iteration(const Iteration& iteration) {
   const nb::gil_scoped_acquire acquire;
   // Python may keep the event for longer than the fit keeps the centroids.
   const auto current = std::make_shared<const Iteration*>(&iteration);
-  const nb::object centroids = nb::cpp_function([weak = std::weak_ptr(current)] {
+  const auto model = [weak = std::weak_ptr(current)](const std::string& asker) {
     const auto alive = weak.lock();
-    if (!alive) throw InvalidArgument("centroids() can only be called during on_iteration");
-    return centroids_of((*alive)->model());
+    if (!alive) throw InvalidArgument(asker + " can only be called during on_iteration");
+    return (*alive)->model();
+  };
+  const nb::object centroids =
+      nb::cpp_function([model] { return centroids_of(model("centroids()")); });
+  const nb::object weights = nb::cpp_function([model] {
+    const Model now = model("weights()");
+    return to_array(std::vector(now.cluster_weights().begin(), now.cluster_weights().end()));
   });
-  const nb::object stop = target_.attr("on_iteration")(
-      make("Iteration", iteration.restart, iteration.iteration, iteration.inertia, iteration.shift,
-           iteration.rows_changed, iteration.empty_clusters, iteration.skipped_share,
-           iteration.seconds, iteration.total_seconds, to_python(iteration.plan), centroids));
+  const nb::object stop = target_.attr("on_iteration")(make(
+      "Iteration", iteration.restart, iteration.iteration, iteration.inertia, iteration.shift,
+      iteration.rows_changed, iteration.empty_clusters, iteration.skipped_share, iteration.seconds,
+      iteration.total_seconds, to_python(iteration.plan), centroids, weights));
   return static_cast<bool>(nb::bool_(stop)) ? Verdict::stop : Verdict::proceed;
 }
 

@@ -43,6 +43,7 @@ class Interruptible {
  public:
   std::stop_token token() const { return stop_.get_token(); }
   void check_signals();
+  void cancel() { stop_.request_stop(); }
 
   template <class Call>
   void run(const Call& call) {

@@ -14,12 +14,14 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <utility>
 
 #include <tilemeans/tilemeans.hpp>
 
 #include "src/python/arrays.hpp"
 #include "src/python/events.hpp"
+#include "src/python/group.hpp"
 #include "src/python/quantizers.hpp"
 #include "src/python/rows.hpp"
 
@@ -30,6 +32,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Labels = nb::ndarray<std::int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using LabelsOnGpu = nb::ndarray<std::int32_t, nb::ndim<1>, nb::c_contig>;
 template <class T>
 using Distances = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
@@ -39,6 +42,7 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
                       const nb::list& callbacks, const Fitting& fitting) {
   if (start != nullptr) options.initial_centroids = start->input();
   Interruptible call;
+  const std::stop_callback forward(options.execution.stop, [&] { call.cancel(); });
   options.execution.stop = call.token();
   // Not a callback, for whose sake a fit would take two more passes to derive its inertia.
   options.execution.heartbeat = [&] { call.check_signals(); };
@@ -59,10 +63,15 @@ nb::tuple run_fitting(const Rows& rows, const Weights& weights, const Rows* star
                         result->algorithm, result->report.suggests_automatic);
 }
 
-nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start,
-                  const Options& options, const nb::list& callbacks) {
+nb::tuple run_fit(const Rows& rows, const Weights& weights, const Rows* start, Options options,
+                  const nb::list& callbacks, Group* group) {
+  if (group != nullptr) options.execution.stop = group->stop.get_token();
   return run_fitting(rows, weights, start, options, callbacks,
-                     [](const Input& input, const Options& given) { return fit(input, given); });
+                     [&](const Input& input, const Options& given) {
+                       if (group == nullptr) return fit(input, given);
+                       return group->transport.last_if_it_throws(
+                           [&] { return group->processes.fit(input, given); });
+                     });
 }
 
 nb::tuple run_partial_fit(const Rows& rows, const Weights& weights, const Rows* start,
@@ -146,16 +155,16 @@ double score_of(const Model& model, const Rows& rows, const Weights& weights,
                        [&](const Execution& execution) { return model.score(input, execution); });
 }
 
-void bind_inputs(nb::module_& module) {
-  nb::class_<Rows>(module, "Rows")
-      .def(nb::init<Matrix>())
-      .def(nb::init<std::vector<std::vector<Chunk>>, bool>())
-      .def_prop_ro("count", [](const Rows& rows) { return rows.input().rows(); })
-      .def_prop_ro("features", [](const Rows& rows) { return rows.input().features(); })
-      .def_prop_ro("dtype", [](const Rows& rows) {
-        return rows.input().data_type() == DataType::float64 ? "float64" : "float32";
-      });
+std::vector<int> usable_gpus() {
+  std::vector<int> ordinals;
+  for (const DeviceInfo& info : devices()) {
+    if (info.device.kind == Device::Kind::cuda && info.problem.empty())
+      ordinals.push_back(info.device.ordinal);
+  }
+  return ordinals;
+}
 
+void bind_options(nb::module_& module) {
   nb::class_<Execution>(module, "Execution")
       .def(
           "__init__",
@@ -204,7 +213,15 @@ void bind_inputs(nb::module_& module) {
       .def_rw("refine", &Options::refine)
       .def_rw("size_min", &Options::size_min)
       .def_rw("size_max", &Options::size_max)
+      .def_rw("labels", &Options::labels)
+      .def_rw("inertia", &Options::inertia)
       .def_rw("execution", &Options::execution)
+      .def(
+          "set_device_labels",
+          [](Options& self, const LabelsOnGpu& labels) {
+            self.device_labels = {labels.data(), labels.shape_ptr()[0]};
+          },
+          "labels"_a.noconvert())
       .def("set_checkpoints",
            [](Options& self, const std::filesystem::path& directory, int iterations,
               std::int64_t milliseconds, bool resume, bool overwrite) {
@@ -296,18 +313,22 @@ NB_MODULE(_native, module) {
     }
   });
 
-  bind_inputs(module);
+  bind_rows(module);
+  bind_options(module);
+  bind_group(module);
   bind_model(module);
   bind_predictor(module);
   bind_report_callback(module);
   bind_quantizers(module);
   module.def("fit_many", &run_fit_many, "problems"_a, "weights"_a, "start"_a.none(), "options"_a);
   module.def("fit", &run_fit, "rows"_a, "weights"_a.none(), "start"_a.none(), "options"_a,
-             "callbacks"_a);
+             "callbacks"_a, "group"_a.none() = nb::none());
   module.def("partial_fit", &run_partial_fit, "rows"_a, "weights"_a.none(), "start"_a.none(),
              "options"_a, "callbacks"_a, "model"_a.none());
   module.def("classify_error",
              [](std::string_view message) { return to_string(classify_error(message)); });
+  module.def("spills_to_memory", &spills_to_memory);
+  module.def("usable_gpus", &usable_gpus, nb::call_guard<nb::gil_scoped_release>());
   module.def("version", &version);
 }
 

@@ -1,6 +1,11 @@
 #include "src/python/rows.hpp"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -13,6 +18,8 @@ namespace nb = nanobind;
 
 constexpr nb::dlpack::dtype float16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Float), 16,
                                     1};
+constexpr nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16,
+                                     1};
 
 /// Calls `use` with a null pointer to whichever of `Types` is `type`. Returns whether one is.
 template <class... Types, class Use>
@@ -83,6 +90,39 @@ class ColumnSource final : public RowSource {
   bool as_float32_;
 };
 
+class SliceSource final : public RowSource {
+ public:
+  SliceSource(nb::callable read, std::int64_t rows, std::int64_t features, DataType type)
+      : read_(std::move(read)), rows_(rows), features_(features), type_(type) {}
+
+  std::int64_t rows() const override { return rows_; }
+  std::int64_t features() const override { return features_; }
+  DataType data_type() const override { return type_; }
+
+  void read(std::int64_t first_row, std::int64_t count, void* values) override {
+    const std::int64_t row_bytes = features_ * size_of(type_);
+    const std::int64_t most = std::max<std::int64_t>(1, most_slice_bytes / row_bytes);
+    const nb::gil_scoped_acquire acquire;
+    for (std::int64_t done = 0; done < count; done += most) {
+      const std::int64_t size = std::min(most, count - done);
+      const auto slice = nb::cast<Bytes>(read_(first_row + done, first_row + done + size));
+      if (std::cmp_not_equal(slice.size(), size * row_bytes))
+        throw BadInput("X changed its shape while it was being read");
+      std::memcpy(static_cast<std::byte*>(values) + done * row_bytes, slice.data(), slice.size());
+    }
+  }
+
+ private:
+  using Bytes = nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>;
+  /// No budget counts what Python allocates for a slice.
+  static constexpr std::int64_t most_slice_bytes = 1 << 20;
+
+  nb::callable read_;
+  std::int64_t rows_;
+  std::int64_t features_;
+  DataType type_;
+};
+
 template <class T>
 Input view_of(const Matrix& matrix, std::span<const double> weights) {
   const auto* data = static_cast<const T*>(matrix.data());
@@ -103,23 +143,51 @@ Input view_of(const Matrix& matrix, std::span<const double> weights) {
 
 }  // namespace
 
-Rows::Rows(Matrix matrix) : matrix_(std::move(matrix)) {}
+Rows::Rows(Matrix matrix, bool holds_bfloat16)
+    : matrix_(std::move(matrix)), holds_bfloat16_(holds_bfloat16) {}
 
 Rows::Rows(std::vector<std::vector<Chunk>> columns, bool as_float32)
     : source_(std::make_shared<ColumnSource>(std::move(columns), as_float32)) {}
 
+Rows::Rows(nb::callable read, std::int64_t rows, std::int64_t features, DataType type)
+    : source_(std::make_shared<SliceSource>(std::move(read), rows, features, type)) {}
+
 Input Rows::input(std::span<const double> weights) const {
   if (source_) return {*source_, weights};
-  const nb::dlpack::dtype type = matrix_.dtype();
+  const nb::dlpack::dtype type = holds_bfloat16_ ? bfloat16 : matrix_.dtype();
   if (type == nb::dtype<float>()) return view_of<float>(matrix_, weights);
   if (type == nb::dtype<double>()) return view_of<double>(matrix_, weights);
   if (type == float16) return view_of<Float16>(matrix_, weights);
+  if (type == bfloat16) return view_of<BFloat16>(matrix_, weights);
   if (type == nb::dtype<std::int8_t>()) return view_of<std::int8_t>(matrix_, weights);
   if (type == nb::dtype<std::uint8_t>() || type == nb::dtype<bool>()) {
     return view_of<std::uint8_t>(matrix_, weights);
   }
   throw BadInput(
-      "a GPU array must be of float64, float32, float16, int8, uint8 or bool; convert it first");
+      "this array must be of float64, float32, float16, bfloat16, int8, uint8 or bool; convert it "
+      "first");
+}
+
+void bind_rows(nb::module_& module) {
+  nb::enum_<DataType>(module, "DataType")
+      .value("float64", DataType::float64)
+      .value("float32", DataType::float32)
+      .value("float16", DataType::float16)
+      .value("bfloat16", DataType::bfloat16)
+      .value("int8", DataType::int8)
+      .value("uint8", DataType::uint8);
+
+  nb::class_<Rows>(module, "Rows")
+      .def(nb::init<Matrix>())
+      .def(nb::init<std::vector<std::vector<Chunk>>, bool>())
+      .def(nb::init<nb::callable, std::int64_t, std::int64_t, DataType>())
+      .def_static("of_bfloat16", [](Matrix bits) { return Rows(std::move(bits), true); })
+      .def_rw("names", &Rows::names)
+      .def_prop_ro("count", [](const Rows& rows) { return rows.input().rows(); })
+      .def_prop_ro("features", [](const Rows& rows) { return rows.input().features(); })
+      .def_prop_ro("dtype", [](const Rows& rows) {
+        return rows.input().data_type() == DataType::float64 ? "float64" : "float32";
+      });
 }
 
 }  // namespace tilemeans::python

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <tilemeans/input.hpp>
@@ -18,16 +19,25 @@ using Chunk = nanobind::ndarray<nanobind::ro, nanobind::ndim<1>, nanobind::devic
 /// Python's arrays, kept alive and read in place.
 class Rows {
  public:
-  /// A host or GPU matrix. A GPU's must be ready on the legacy default stream.
-  explicit Rows(Matrix matrix);
+  /// A host or GPU matrix. A GPU's must be ready on the legacy default stream. NumPy cannot export
+  /// bfloat16, so it passes the bits as integers.
+  explicit Rows(Matrix matrix, bool holds_bfloat16 = false);
   /// Columns of any numeric types, each in consecutive chunks, converted as they are read.
   Rows(std::vector<std::vector<Chunk>> columns, bool as_float32);
+  /// `read(first, end)` returns the bytes of those rows. It is called on any thread.
+  Rows(nanobind::callable read, std::int64_t rows, std::int64_t features, DataType type);
 
   Input input(std::span<const double> weights = {}) const;
 
+  /// The features' names, where X does not show them itself.
+  std::vector<std::string> names;
+
  private:
   Matrix matrix_;
+  bool holds_bfloat16_ = false;
   std::shared_ptr<RowSource> source_;
 };
+
+void bind_rows(nanobind::module_& module);
 
 }  // namespace tilemeans::python

@@ -1,15 +1,13 @@
 """What test_ray.py runs inside its namespace."""
 
-import fcntl
 import runpy
-import socket
-import struct
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import ray
 from ray import train, tune
+from ray.train.torch import TorchTrainer
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from tilemeans import KMeans
@@ -17,13 +15,6 @@ from tilemeans.ray import ReportCallback
 
 X = np.random.default_rng(0).standard_normal((400, 3))
 STORAGE = str(Path.cwd() / "storage")
-
-
-def raise_loopback():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"]
-    set_flags, up = 0x8914, 0x1
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def fit(k, *callbacks, max_iter=5):
@@ -81,8 +72,38 @@ def check_train():
     np.testing.assert_array_equal(restored.predict(X), fit(6).labels_)
 
 
+def check_shared_fit():
+    def worker():
+        from torch import distributed
+
+        rank = train.get_context().get_world_rank()
+        batches = train.get_dataset_shard("rows").iter_batches()
+        x = np.concatenate([np.stack(batch["data"]) for batch in batches])
+        # Ray deals equal shards, in an order of its own.
+        x = x[: len(x) - 70 * rank]
+        # The last report, with the checkpoint, is due on rank 0 alone.
+        reporter = ReportCallback(["iteration", "inertia"], report_every=3)
+        shared = KMeans(6, max_iter=4, tol=0, random_state=0, callbacks=[reporter])
+        shared.fit(x, group=distributed.group.WORLD)
+        np.savez(Path(STORAGE, f"rank{rank}"), x=x, labels=shared.labels_)
+
+    result = TorchTrainer(
+        worker,
+        datasets={"rows": ray.data.from_numpy(np.array_split(X, 4))},
+        scaling_config=train.ScalingConfig(num_workers=2),
+        run_config=train.RunConfig(storage_path=STORAGE),
+    ).fit()
+    parts = [np.load(Path(STORAGE, f"rank{rank}.npz")) for rank in range(2)]
+    assert [len(part["x"]) for part in parts] == [200, 130]
+    x, labels = (np.concatenate([part[name] for part in parts]) for name in ("x", "labels"))
+    alone = KMeans(6, max_iter=4, tol=0, random_state=0).fit(x)
+    assert result.metrics == {"iteration": 4, "inertia": alone.inertia_}
+    restored = ReportCallback.get_model(result.checkpoint)
+    assert restored.cluster_centers_.tobytes() == alone.cluster_centers_.tobytes()
+    np.testing.assert_array_equal(labels, alone.labels_)
+
+
 if __name__ == "__main__":
-    raise_loopback()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as sockets:
         ray.init(
             address="local",
@@ -95,6 +116,7 @@ if __name__ == "__main__":
         )
         check_tune()
         check_train()
+        check_shared_fit()
         runpy.run_path("example.py", run_name="__main__")
         ray.shutdown()
     Path("finished").touch()

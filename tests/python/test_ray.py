@@ -1,9 +1,6 @@
 """Real Ray, in a network namespace that has only loopback."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,9 +9,6 @@ pytest.importorskip("ray")
 
 from tilemeans import InvalidArgument
 from tilemeans.ray import ReportCallback
-
-# The process namespace ends Ray's daemons with the script, however that ends.
-ISOLATE = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 
 
 def test_bad_settings_fail_at_once():
@@ -26,18 +20,17 @@ def test_bad_settings_fail_at_once():
         ReportCallback(report_every=0)
 
 
-def test_tune_and_train(checkout, tmp_path):
-    isolate = ISOLATE + ([] if os.geteuid() == 0 else ["--map-root-user"])
-    if subprocess.run([*isolate, "true"], check=False).returncode != 0:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
+def test_tune_and_train(checkout, run_isolated, torch_python, tmp_path):
     page = (checkout / "docs/python.md").read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
-    (example,) = (block for block in blocks if "tilemeans.ray" in block)
-    (tmp_path / "example.py").write_text(example)
+    examples = [block for block in blocks if "tilemeans.ray" in block]
+    assert examples
+    (tmp_path / "example.py").write_text("\n".join(examples))
 
-    script = Path(__file__).with_name("ray_session.py")
-    environment = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "HOME": str(tmp_path)}
-    environment["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.2"
-    command = [*isolate, sys.executable, script]
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)
+    run_isolated(
+        [*torch_python, Path(__file__).with_name("ray_session.py")],
+        GLOO_SOCKET_IFNAME="lo",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.2",
+    )
     assert (tmp_path / "finished").exists()

@@ -27,6 +27,7 @@ from ._events import (
     Timings,
 )
 from ._many import ManyFits, fit_many
+from ._minibatch import MiniBatchKMeans
 from ._quantizers import ProductQuantizer, ResidualQuantizer
 
 __version__: str = _native.version()
@@ -47,6 +48,7 @@ __all__ = [
     "LaunchFailure",
     "ManyFits",
     "MethodRate",
+    "MiniBatchKMeans",
     "OutOfMemory",
     "Plan",
     "ProductQuantizer",

@@ -1,59 +1,28 @@
-"""The scikit-learn estimator."""
+"""The stand-in for scikit-learn's KMeans."""
 
 from __future__ import annotations
 
-import logging
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import cache
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
 
-from . import _native, _serving
-from ._data import as_rows, as_weights, check_features
-from ._errors import InvalidArgument
-from ._events import Callback, Report
-from ._parameters import callbacks_of, execution_of, metric_of, options_of, whole_number
+from ._base import BaseKMeans
+from ._events import Callback
+from ._native import Options
+from ._parameters import choose_method, options_of
 
-_Self = TypeVar("_Self", bound="KMeans")
 _Path = str | PathLike[str]
-_Outcome = tuple[
-    _native.Model, NDArray[np.int32], float, int, float, Report, _native.Algorithm, bool
-]
 
 
-def _warn(report: Report, stacklevel: int = 3) -> None:
-    for message in report.warnings:
-        category = ConvergenceWarning if "distinct" in message else RuntimeWarning
-        warnings.warn(message, category, stacklevel=stacklevel)
-
-
-@cache  # Once for the process.
-def _suggest_auto() -> None:
-    logging.getLogger("tilemeans").warning(
-        'tilemeans: on data of this shape, algorithm="auto" is usually quicker, and as good.'
-    )
-
-
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(BaseKMeans):
     """Exact k-means that finishes in any memory, with the interface of scikit-learn's KMeans.
 
-    X may be an array, a memory map, a pandas or Arrow table, or a GPU array with DLPack. The result
-    is the same for any `device`, `n_threads` and budgets.
+    X may be an array on the host or a GPU, a sparse matrix, a table, a column of lists, an HDF5 or
+    Zarr array, or a path. The result is the same for any `device`, `n_threads` and budgets.
 
     Parameters
     ----------
@@ -87,7 +56,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Afterwards move centres from where they are least useful, while that lowers the inertia.
     size_min, size_max : int or None, default=None
         The fewest and the most rows of a cluster in `labels_`. `predict` still gives the nearest.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:all"}, default="auto"
         "auto" takes a GPU if one works, and may finish on the CPU.
     gpu_method : str or None, default=None
         How a GPU assigns rows: "fused", "fused-int8", "fused-prefix", "cublas", "cublas-int8",
@@ -108,6 +77,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Go on from `checkpoint_dir`, if it holds a checkpoint.
     overwrite : bool, default=False
         Replace another fit's checkpoints in `checkpoint_dir`, which are otherwise an error.
+    output_type : {"numpy", "input"}, default="numpy"
+        With "input", a PyTorch, CuPy or other DLPack array gets its labels and distances as arrays
+        of its own library, on its own device. `cluster_centers_` is always NumPy's.
 
     Attributes
     ----------
@@ -126,18 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         The plan, timings, peak memory and fallbacks of the fit.
     """
 
-    cluster_centers_: NDArray[np.floating[Any]]
-    labels_: NDArray[np.int32]
-    inertia_: float
-    n_iter_: int
-    algorithm_: str
-    imbalance_: float
-    n_features_in_: int
-    feature_names_in_: NDArray[np.object_]
-    report_: Report
     # For pickles that lack them.
-    overwrite: bool = False
-    gpu_method: str | None = None
     size_min: int | None = None
     size_max: int | None = None
 
@@ -172,6 +133,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         checkpoint_every: int | timedelta | None = None,
         resume: bool = False,
         overwrite: bool = False,
+        output_type: Literal["numpy", "input"] = "numpy",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -199,220 +161,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.checkpoint_every = checkpoint_every
         self.resume = resume
         self.overwrite = overwrite
+        self.output_type = output_type
 
-    def fit(self: _Self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> _Self:
-        """Cluster the rows of X. If it fails or is interrupted, an earlier fit stays as it was."""
-        options = options_of(self)
-        callbacks = callbacks_of(self)
-        rows = as_rows(X)
-        weights = as_weights(sample_weight, rows.count)
-        features = self._check_first_rows(X, rows, options)
-        fits = (
-            _native.fit(rows, weights, start, options, [c._for_native() for c in callbacks])
-            for start in self._starts(X, rows, options)
-        )
-        self._take(min(fits, key=lambda outcome: outcome[2]), features, callbacks)
-        return self
-
-    def partial_fit(
-        self: _Self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> _Self:
-        """Move the centres by one mini-batch; the first also seeds them, unless they are fitted.
-
-        `labels_` and `inertia_` are then those of this batch. Centres that were replaced in
-        `cluster_centers_` start with no weight. `n_clusters` and `metric` cannot change.
-        """
-        options = options_of(self)
-        callbacks = callbacks_of(self)
-        rows = as_rows(X)
-        weights = as_weights(sample_weight, rows.count)
-        model, start = None, None
-        if hasattr(self, "cluster_centers_"):
-            check_features(self, X, rows, reset=False)
-            features = {key: value for key, value in vars(self).items() if key.endswith("_in_")}
-            model = self._model(self._known_weights())
-            if model.metric is not options.metric:
-                raise InvalidArgument(
-                    f"metric is {self.metric!r}, but the centres were fitted with "
-                    f"{model.metric.name!r}; set it back, or call fit to start again"
-                )
-        else:
-            features = self._check_first_rows(X, rows, options)
-            start = next(self._starts(X, rows, options))
-        natives = [callback._for_native() for callback in callbacks]
-        outcome = _native.partial_fit(rows, weights, start, options, natives, model)
-        self._take(outcome, features, callbacks)
-        return self
-
-    def fit_predict(
-        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> NDArray[np.int32]:
-        """Fit, and return each row's cluster."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    def fit_transform(
-        self, X: Any, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> NDArray[np.floating[Any]]:
-        """Fit, and return the distance from each row to each centre."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def predict(self, X: Any) -> NDArray[np.int32]:
-        """Each row's nearest centre; ties go to the lowest index."""
-        check_is_fitted(self, "cluster_centers_")
-        rows, execution = self._checked_rows(X), execution_of(self)
-        centers: object = self.cluster_centers_
-        if (
-            type(centers) is np.ndarray
-            and centers.ndim == 2
-            and centers.dtype.kind == "f"
-            and self.device in ("auto", "cpu")
-            and self.host_memory is None
-            and _serving.is_small(rows, len(centers))
-        ):
-            traits = (
-                getattr(self, "_metric", self.metric),
-                getattr(self, "_standardized", None),
-                tuple(getattr(self, "feature_names_in_", ())),
-            )
-            return _serving.predict(self, centers, traits, self._model, rows)
-        labels = np.empty(rows.count, np.int32)
-        _warn(self._model().predict(rows, execution, labels))
-        return labels
-
-    def nearest(self, X: Any, n: int) -> tuple[NDArray[np.floating[Any]], NDArray[np.int32]]:
-        """The distances, not squared, and the labels of each row's `n` nearest centres.
-
-        Both are rows x `n`, with the nearest first. Ties go to the lowest index.
-        """
-        model, rows = self._model(), self._checked_rows(X)
-        centers = np.asarray(self.cluster_centers_)
-        shape = rows.count, whole_number("n", n, most=len(centers))
-        distances = np.empty(shape, np.result_type(rows.dtype, centers))
-        labels = np.empty(shape, np.int32)
-        _warn(model.nearest(rows, execution_of(self), distances, labels))
-        return distances, labels
-
-    def transform(self, X: Any) -> NDArray[np.floating[Any]]:
-        """The distance, not squared, from each row to each centre."""
-        model, rows = self._model(), self._checked_rows(X)
-        centers = np.asarray(self.cluster_centers_)
-        distances = np.empty((rows.count, len(centers)), np.result_type(rows.dtype, centers))
-        _warn(model.transform(rows, execution_of(self), distances))
-        return distances
-
-    def score(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of X, so that higher is better."""
-        model, rows = self._model(), self._checked_rows(X)
-        return model.score(rows, as_weights(sample_weight, rows.count), execution_of(self))
-
-    def save(self, file: _Path, *, overwrite: bool = False) -> None:
-        """Write the model as a safetensors file, which kmeans-cli and C++ read too.
-
-        An existing file that is no model is replaced only with `overwrite`.
-        """
-        check_is_fitted(self, "cluster_centers_")
-        self._model(self._known_weights()).save(file, bool(overwrite))
-
-    @classmethod
-    def load(cls: type[_Self], file: _Path, **parameters: Any) -> _Self:
-        """An estimator that predicts with a saved model; it has no `labels_` or `inertia_`."""
-        model = _native.Model.load(file)
-        estimator = cls(**parameters)
-        estimator._adopt(model)
-        estimator.metric = "cosine" if model.metric is _native.Metric.cosine else "euclidean"
-        estimator.n_clusters, estimator.n_features_in_ = estimator.cluster_centers_.shape
-        # kmeans-cli numbers the columns of a file that has no header.
-        if model.columns != [str(i) for i in range(len(model.columns))]:
-            estimator.feature_names_in_ = np.array(model.columns, dtype=object)
-        return estimator
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def _check_first_rows(
-        self, X: Any, rows: _native.Rows, options: _native.Options
-    ) -> dict[str, Any]:
-        """Returns the attributes that describe X's features, for `_take`."""
-        if rows.count < options.k:
-            raise InvalidArgument(f"n_samples={rows.count} should be >= n_clusters={options.k}.")
-        features = BaseEstimator()
-        check_features(features, X, rows, reset=True)
-        options.columns = list(getattr(features, "feature_names_in_", ()))
-        return dict(vars(features))
-
-    def _take(self, outcome: _Outcome, features: dict[str, Any], callbacks: list[Callback]) -> None:
-        model, self.labels_, self.inertia_, self.n_iter_, self.imbalance_ = outcome[:5]
-        self.report_, algorithm, suggests_auto = outcome[5:]
-        self.algorithm_ = algorithm.name
-        self._adopt(model)
-        self.__dict__.update(features)
-        _warn(self.report_, stacklevel=4)
-        if suggests_auto:
-            _suggest_auto()
-        for callback in callbacks:
-            callback.on_end(self)
-
-    def _adopt(self, model: _native.Model) -> None:
-        self.__dict__.pop("feature_names_in_", None)
-        self.cluster_centers_ = model.centroids()
-        self._metric = model.metric.name
-        self._weights = model.weights
-        self._weighed_centers = model.centroids()
-        self._standardized = model if model.standardized else None
-
-    def _known_weights(self) -> list[float]:
-        """The weight behind each centre: it follows one that was reordered, and is 0 if new."""
-        weights: list[float] = getattr(self, "_weights", [])
-        weighed = getattr(self, "_weighed_centers", self.cluster_centers_)
-        if not weights or np.array_equal(weighed, self.cluster_centers_):
-            return weights
-        known: dict[bytes, float] = defaultdict(float)
-        for center, weight in zip(np.asarray(weighed, np.float64), weights, strict=True):
-            known[center.tobytes()] += weight
-        return [known.pop(c.tobytes(), 0.0) for c in np.asarray(self.cluster_centers_, np.float64)]
-
-    def _model(self, weights: Sequence[float] = ()) -> _native.Model:
-        """Made from `cluster_centers_` each time, since users reorder or replace those."""
-        check_is_fitted(self, "cluster_centers_")
-        model: _native.Model | None = getattr(self, "_standardized", None)
-        if model is None:
-            names = list(getattr(self, "feature_names_in_", ()))
-            metric = _native.Metric[self._metric] if hasattr(self, "_metric") else metric_of(self)
-            return _native.Model.from_centroids(
-                as_rows(self.cluster_centers_), names, metric, list(weights)
-            )
-        if not np.array_equal(model.centroids(), self.cluster_centers_):
-            raise InvalidArgument("cluster_centers_ of a standardized model cannot be changed")
-        return model
-
-    def _checked_rows(self, X: Any) -> _native.Rows:
-        rows = as_rows(X)
-        check_features(self, X, rows, reset=False)
-        return rows
-
-    def _starts(
-        self, X: Any, rows: _native.Rows, options: _native.Options
-    ) -> Iterator[_native.Rows | None]:
-        """The given centroids for each call of the library; None leaves seeding to it."""
-        init = self.init
-        if isinstance(init, str):
-            yield None
-            return
-        restarts, options.n_init = max(options.n_init, 1), 1
-        starts: Iterator[ArrayLike]
-        if callable(init):
-            state = check_random_state(options.seed % 2**32)
-            x = check_array(X, dtype=rows.dtype)
-            starts = (init(x, options.k, random_state=state) for _ in range(restarts))
-        else:
-            if restarts != 1:
-                message = f"Explicit initial centers passed: one init instead of {restarts}."
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
-            starts = iter([init])
-        yield from map(as_rows, starts)
+    def _options(self) -> Options:
+        options = options_of(self, random_starts=10)
+        choose_method(self, options)
+        return options

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from ._estimator import KMeans
+    from ._group import Workers
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class Iteration:
-    """One finished iteration, from 1. `centroids()` works during the callback only."""
+    """One finished iteration, from 1.
+
+    `centroids()` and `weights()`, the weight of the rows behind each, work during the callback only.
+    """
 
     restart: int
     iteration: int
@@ -103,10 +106,11 @@ class Iteration:
     total_seconds: float
     plan: Plan
     centroids: Callable[[], NDArray[np.floating[Any]]] = field(repr=False, compare=False)
+    weights: Callable[[], NDArray[np.float64]] = field(repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, object]:
         # A callback that records events must not make its estimator impossible to pickle or clone.
-        return {**vars(self), "centroids": None}
+        return {**vars(self), "centroids": None, "weights": None}
 
 
 class Callback:
@@ -125,10 +129,10 @@ class Callback:
     def on_fallback(self, fallback: Fallback) -> None:
         """Called when lack of memory or a device failure changes the plan."""
 
-    def on_end(self, estimator: KMeans) -> None:
+    def on_end(self, estimator: Any) -> None:
         """Called with the fitted estimator."""
 
-    def _for_native(self) -> object:
+    def _for_native(self, workers: Workers | None) -> object:
         """What receives one fit's events, other than `on_end`."""
         return self
 

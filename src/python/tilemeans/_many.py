@@ -15,7 +15,6 @@ from . import _native
 from ._data import as_rows, as_weights
 from ._errors import BadInput, InvalidArgument
 from ._estimator import KMeans
-from ._parameters import options_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,9 @@ def fit_many(
     estimator = KMeans(k, **parameters)
     if estimator.callbacks or estimator.verbose or callable(estimator.init):
         raise InvalidArgument("fit_many takes no callbacks, verbose or callable init")
-    options = options_of(estimator)
+    if estimator.output_type != "numpy":
+        raise InvalidArgument("fit_many takes no output_type: its results are NumPy arrays")
+    options = estimator._options()
     start = None if isinstance(estimator.init, str) else as_rows(estimator.init)
 
     problems = _listed("problems", problems, 3)
@@ -87,7 +88,7 @@ def fit_many(
     rows, weights = [], []
     for index, problem in enumerate(problems):
         try:
-            rows.append(as_rows(problem))
+            rows.append(as_rows(problem, estimator.spill_dir))
             weights.append(as_weights(given[index], rows[-1].count))
         except ValueError as error:
             raise BadInput(f"problem {index} (counted from 0): {error}") from error

@@ -9,11 +9,31 @@ from numpy.typing import NDArray
 
 from ._events import Report
 
+class DataType(enum.Enum):
+    float32 = 0
+    float64 = 1
+    float16 = 2
+    int8 = 3
+    uint8 = 4
+    bfloat16 = 5
+
 class Rows:
+    names: list[str]
     @overload
     def __init__(self, matrix: object, /) -> None: ...
     @overload
     def __init__(self, columns: list[list[NDArray[Any]]], as_float32: bool, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        read: Callable[[int, int], NDArray[np.uint8]],
+        rows: int,
+        features: int,
+        type: DataType,
+        /,
+    ) -> None: ...
+    @staticmethod
+    def of_bfloat16(bits: NDArray[np.uint16], /) -> Rows: ...
     @property
     def count(self) -> int: ...
     @property
@@ -63,7 +83,10 @@ class Options:
     refine: bool
     size_min: int
     size_max: int
+    labels: bool
+    inertia: bool
     execution: Execution
+    def set_device_labels(self, labels: object) -> None: ...
     def set_checkpoints(
         self,
         directory: str | PathLike[str],
@@ -159,12 +182,27 @@ class ReportCallback:
         /,
     ) -> None: ...
 
+class Reduction(enum.Enum):
+    sum = 0
+    bit_or = 1
+    signed_max = 2
+
+class Group:
+    def __init__(
+        self, all_reduce: Callable[[NDArray[np.int64], Reduction], None], rank: int, count: int, /
+    ) -> None: ...
+    def check(self) -> None: ...
+    def sum(self, value: int, /) -> int: ...
+    def announce_failure(self, kind: str, message: str, /) -> None: ...
+    def cancel(self) -> None: ...
+
 def fit(
     rows: Rows,
     weights: NDArray[np.float64] | None,
     start: Rows | None,
     options: Options,
     callbacks: list[object],
+    group: Group | None = None,
 ) -> tuple[Model, NDArray[np.int32], float, int, float, Report, Algorithm, bool]: ...
 def fit_many(
     problems: list[Rows],
@@ -181,4 +219,6 @@ def partial_fit(
     model: Model | None,
 ) -> tuple[Model, NDArray[np.int32], float, int, float, Report, Algorithm, bool]: ...
 def classify_error(message: str, /) -> str: ...
+def spills_to_memory(folder: str | PathLike[str], /) -> bool: ...
+def usable_gpus() -> list[int]: ...
 def version() -> str: ...

@@ -16,6 +16,7 @@ from ._events import Callback, Verbose
 from ._native import Algorithm, Execution, Init, Metric, Options, QuantizerOptions
 
 if TYPE_CHECKING:
+    from ._base import BaseKMeans
     from ._estimator import KMeans
     from ._quantizers import _Quantizer
 
@@ -24,7 +25,7 @@ _ALGORITHMS = {**Algorithm.__members__, "elkan": Algorithm.lloyd}
 _SIZE = re.compile(r"(\d+\.?\d*) *(?:([kmgt])(ib|b)?|b)?", re.IGNORECASE)
 
 
-def _refuse(name: str, value: object, expected: str) -> NoReturn:
+def refuse(name: str, value: object, expected: str) -> NoReturn:
     raise InvalidArgument(f"The {name!r} parameter must be {expected}. Got {value!r}.")
 
 
@@ -34,8 +35,20 @@ def whole_number(name: str, value: object, least: int = 1, most: int = 2**31 - 1
         or not isinstance(value, Integral)
         or not least <= int(value) <= most
     ):
-        _refuse(name, value, f"an int from {least} to {most}")
+        refuse(name, value, f"an int from {least} to {most}")
     return int(value)
+
+
+def not_negative(name: str, value: object) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        refuse(name, value, "a float of 0 or more")
+    return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, value, "True or False")
+    return bool(value)
 
 
 def _size(name: str, value: object) -> int:
@@ -48,7 +61,7 @@ def _size(name: str, value: object) -> int:
         base = 1000 if suffix == "b" else 1024
         size = float(number) * base ** ("kmgt".index(prefix) + 1 if prefix else 0)
     if not 1 <= size <= 2**58:
-        _refuse(name, value, "None, or a size above 0 such as 123456, '512MiB' or '2GB'")
+        refuse(name, value, "None, or a size above 0 such as 123456, '512MiB' or '2GB'")
     return int(size)
 
 
@@ -75,11 +88,11 @@ def _interval(value: object) -> tuple[int, int]:
     if isinstance(value, timedelta) and value >= timedelta(milliseconds=1):
         return 0, value // timedelta(milliseconds=1)
     if not isinstance(value, Integral):
-        _refuse("checkpoint_every", value, "a number of iterations, a timedelta or None")
+        refuse("checkpoint_every", value, "a number of iterations, a timedelta or None")
     return whole_number("checkpoint_every", value, 0), 0
 
 
-def execution_of(estimator: KMeans | _Quantizer) -> Execution:
+def execution_of(estimator: BaseKMeans | _Quantizer) -> Execution:
     return Execution(
         str(estimator.device),
         _threads(estimator.n_threads),
@@ -90,9 +103,14 @@ def execution_of(estimator: KMeans | _Quantizer) -> Execution:
     )
 
 
+def execution_on(device: str) -> Execution:
+    """With everything else at its default."""
+    return Execution(device, _threads(None), 0, 0, None, None)
+
+
 def _algorithm(name: str) -> Algorithm:
     if str(name) not in _ALGORITHMS:
-        _refuse(
+        refuse(
             "algorithm", name, "'lloyd', 'elkan', 'minibatch', 'hierarchical', 'auto' or 'optimal'"
         )
     return _ALGORITHMS[name]
@@ -103,53 +121,47 @@ def _row_count(name: str, value: object) -> int:
     return 0 if value is None else whole_number(name, value, most=2**40)
 
 
-def _choose_method(estimator: KMeans, options: Options) -> None:
+def choose_method(estimator: KMeans, options: Options) -> None:
     options.algorithm = _algorithm(estimator.algorithm)
-    options.metric = metric_of(estimator)
-    options.batch_size = _row_count("batch_size", estimator.batch_size)
     options.sample = _row_count("sample", estimator.sample)
     options.size_min = _row_count("size_min", estimator.size_min)
     options.size_max = _row_count("size_max", estimator.size_max)
-    refine: object = estimator.refine
-    if not isinstance(refine, bool | np.bool_):
-        _refuse("refine", refine, "True or False")
-    options.refine = bool(refine)
+    options.refine = flag("refine", estimator.refine)
 
 
-def metric_of(estimator: KMeans) -> Metric:
+def metric_of(estimator: BaseKMeans) -> Metric:
     if str(estimator.metric) not in Metric.__members__:
-        _refuse("metric", estimator.metric, "'euclidean' or 'cosine'")
+        refuse("metric", estimator.metric, "'euclidean' or 'cosine'")
     return Metric[estimator.metric]
 
 
-def options_of(estimator: KMeans) -> Options:
+def options_of(estimator: BaseKMeans, random_starts: int) -> Options:
+    """`random_starts` is what n_init="auto" means where starts differ widely."""
     options = Options()
     options.k = whole_number("n_clusters", estimator.n_clusters)
     options.max_iter = whole_number("max_iter", estimator.max_iter)
-    tol: object = estimator.tol
-    if not (isinstance(tol, Real) and 0 <= float(tol) < np.inf):
-        _refuse("tol", tol, "a float of 0 or more")
-    options.tol = float(tol)
-    _choose_method(estimator, options)
+    options.tol = not_negative("tol", estimator.tol)
+    options.metric = metric_of(estimator)
+    options.batch_size = _row_count("batch_size", estimator.batch_size)
 
     init = estimator.init
     if isinstance(init, str):
         if init not in _INITS:
-            _refuse("init", init, "'auto', 'k-means++', 'random', an array or a callable")
+            refuse("init", init, "'auto', 'k-means++', 'random', an array or a callable")
         options.init = _INITS[init]
     if isinstance(estimator.n_init, str) and estimator.n_init == "auto":
-        options.n_init = 10 if callable(init) or options.init is Init.random else 0
+        options.n_init = random_starts if callable(init) or options.init is Init.random else 0
     else:
         options.n_init = whole_number("n_init", estimator.n_init)
 
     if estimator.checkpoint_dir is not None:
         if callable(init) and options.n_init > 1:
-            _refuse("n_init", estimator.n_init, "1 to checkpoint a fit whose init is a callable")
+            refuse("n_init", estimator.n_init, "1 to checkpoint a fit whose init is a callable")
         iterations, milliseconds = _interval(estimator.checkpoint_every)
         reuse = bool(estimator.resume), bool(estimator.overwrite)
         options.set_checkpoints(estimator.checkpoint_dir, iterations, milliseconds, *reuse)
     elif estimator.resume:
-        _refuse("checkpoint_dir", None, "a folder when resume is True")
+        refuse("checkpoint_dir", None, "a folder when resume is True")
     # A resumed fit must ask for the seed of the first.
     is_resumable = estimator.random_state is None and estimator.checkpoint_dir is not None
     options.seed = 0 if is_resumable else _seed(estimator.random_state)
@@ -169,10 +181,10 @@ def quantizer_options_of(quantizer: _Quantizer) -> QuantizerOptions:
     return options
 
 
-def callbacks_of(estimator: KMeans) -> list[Callback]:
+def callbacks_of(estimator: BaseKMeans) -> list[Callback]:
     given = estimator.callbacks
     callbacks = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     checked = [callback for callback in callbacks if isinstance(callback, Callback)]
     if len(checked) != len(callbacks):
-        _refuse("callbacks", given, "a list of tilemeans.Callback")
+        refuse("callbacks", given, "a list of tilemeans.Callback")
     return [*checked, Verbose()] if estimator.verbose else checked

@@ -61,7 +61,7 @@ class _Quantizer(BaseEstimator):
         """Find the codebooks. If it fails or is interrupted, an earlier fit stays as it was."""
         count = whole_number(self._count_name, getattr(self, self._count_name))
         options = quantizer_options_of(self)
-        rows = as_rows(X)
+        rows = as_rows(X, self.spill_dir)
         features = BaseEstimator()
         check_features(features, X, rows, reset=True)
         self._fitted = self._kind.fit(rows, as_weights(sample_weight, rows.count), count, options)
@@ -79,7 +79,7 @@ class _Quantizer(BaseEstimator):
     def encode(self, X: Any) -> NDArray[np.unsignedinteger[Any]]:
         """Each row's nearest code in each codebook, as an array of rows x codebooks."""
         check_is_fitted(self, "_fitted")
-        rows = as_rows(X)
+        rows = as_rows(X, self.spill_dir)
         check_features(self, X, rows, reset=False)
         return self._fitted.encode(rows, execution_of(self)).reshape(rows.count, -1)
 

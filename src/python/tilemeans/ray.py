@@ -15,6 +15,7 @@ from . import _native
 from ._errors import InvalidArgument
 from ._estimator import KMeans
 from ._events import Callback, Iteration
+from ._group import Workers
 
 __all__ = ["ReportCallback"]
 
@@ -87,7 +88,7 @@ class ReportCallback(Callback):
         self._settings = (list(self._sources.items()), frequency, checkpoint_at_end, filename)
         self._postprocess = results_postprocessing_fn
         # A wrong setting should fail here, not in every trial.
-        _native.ReportCallback(partial(self._take_step, None), *self._settings, 0)
+        _native.ReportCallback(partial(self._take_step, None, None), *self._settings, 0)
 
     @classmethod
     def get_model(cls, checkpoint: train.Checkpoint, filename: str = CHECKPOINT_NAME) -> KMeans:
@@ -108,17 +109,28 @@ class ReportCallback(Callback):
         self._steps, self._latest = 0, None
         self._is_latest_reported, self._has_rank_zero_ended = True, False
 
-    def _for_native(self) -> object:
+    def _for_native(self, workers: Workers | None) -> object:
         rank = _train_rank()
-        return _native.ReportCallback(partial(self._take_step, rank), *self._settings, rank or 0)
+        take_step = partial(self._take_step, rank, None if rank is None else workers)
+        return _native.ReportCallback(take_step, *self._settings, rank or 0)
 
-    def _take_step(self, rank: int | None, values: dict[str, float], folder: Path | None) -> None:
+    def _take_step(
+        self,
+        rank: int | None,
+        workers: Workers | None,
+        values: dict[str, float],
+        folder: Path | None,
+    ) -> None:
         self._steps += 1
         self._latest, self._is_latest_reported = values, False
         # Other ranks get no folder, but should not keep rank 0 waiting with its own.
         frequency = self._settings[1] if rank else 0
         is_due = any(n > 0 and self._steps % n == 0 for n in (self._report_every, frequency))
-        if (is_due or folder is not None) and not self._has_rank_zero_ended:
+        is_due = is_due or folder is not None
+        if workers is not None:
+            # Or one would wait in Ray for another that waits in the fit.
+            is_due = workers.any(is_due)
+        if is_due and not self._has_rank_zero_ended:
             self._report(rank, folder)
 
     def _report(self, rank: int | None, folder: Path | None) -> None:

@@ -1,0 +1,264 @@
+"""Tables on disk as rows, through pyarrow.
+
+They cannot be read at any row, as seeding and mini-batches need. So they are decoded once, a batch
+at a time, into a temporary file, which is mapped.
+"""
+
+import csv
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import LARGEST_EXACT_INTEGER, from_array, stored_type, too_wide
+from ._errors import BadInput, IoError
+from ._native import Rows, spills_to_memory
+from ._tables import arrow_column, arrow_lists, element_names, is_arrow_list
+
+_Path = str | os.PathLike[str]
+
+_PARQUET = re.compile(r".*\.(parquet|pq)", re.IGNORECASE)
+_ARROW = re.compile(r".*\.(arrow|feather)", re.IGNORECASE)
+_CSV = re.compile(r".*\.(?i:csv|tsv)(\.(gz|bz2|lz4|zst))?")
+_ROW_NAMES = re.compile(r"|Unnamed: 0|(?i:id|index|.*[_ ]id)|.*[a-z](Id|ID)")
+_BATCH_VALUES = 2**19
+_CHOOSE = "choose the columns with pyarrow.dataset.dataset(path).scanner(columns=[...])"
+
+
+def is_table_file(file: Path) -> bool:
+    return any(pattern.fullmatch(file.name) for pattern in (_PARQUET, _ARROW, _CSV))
+
+
+def _features_of(schema: Any) -> list[str]:
+    """A column of lists is clustered alone, as by kmeans-cli. Otherwise all but an index are."""
+    lists = [field.name for field in schema if is_arrow_list(field.type)]
+    if len(lists) > 1:
+        raise BadInput(f"the columns {lists} all hold lists")
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = lists or [name for name in schema.names if name not in index]
+    if not names or len(set(names)) < len(names):
+        raise BadInput(f"the columns must have distinct names, but are {names}")
+    for name in () if lists else filter(_ROW_NAMES.fullmatch, names):
+        raise BadInput(f"column {name!r} seems to name the rows, not to measure them")
+    return names
+
+
+def _parquet_batches(file: Path) -> Iterator[Any]:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as reader:
+        names = _features_of(reader.schema_arrow)
+        # One reader for all row groups would keep the buffers of each.
+        for index in range(reader.num_row_groups):
+            group = reader.metadata.row_group(index)
+            values = sum(group.column(i).num_values for i in range(group.num_columns))
+            rows = max(1, _BATCH_VALUES * group.num_rows // max(1, values))
+            for batch in reader.iter_batches(rows, [index], names):
+                yield batch.select(names)
+
+
+def _arrow_batches(file: Path) -> Iterator[Any]:
+    import pyarrow
+
+    with pyarrow.memory_map(str(file)) as source:
+        is_stream = source.read(6) != b"ARROW1"
+        source.seek(0)
+        reader = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(source)
+        names = _features_of(reader.schema)
+        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        for batch in batches:
+            yield batch.select(names)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_header(cells: list[str]) -> bool:
+    numbers = sum(map(_is_number, cells))
+    start = int(cells[0]) if cells[0].isdecimal() else -1
+    counts_up = len(cells) > 1 and cells == [str(start + i) for i in range(len(cells))]
+    # pandas numbers nameless columns, and years name some.
+    if 0 < numbers < len(cells) or (counts_up and (start == 0 or 1800 < start < 2200)):
+        raise ValueError("its first line may be names or values; read it with pandas or pyarrow")
+    return numbers == 0
+
+
+def _parse_numbers(name: str, cells: Any, first_row: int) -> Any:
+    from pyarrow import ArrowInvalid, compute
+
+    cells = compute.utf8_trim_whitespace(cells)
+    try:
+        numbers = cells.cast("float64")
+    except ArrowInvalid as error:
+        for row, cell in enumerate(cells.to_pylist(), first_row):
+            if not _is_number(cell):
+                raise BadInput(
+                    f"row {row} (counted from 0) of column {name!r} is {cell!r}, not a number"
+                ) from error
+        raise
+    is_large = compute.greater_equal(compute.abs(numbers), float(LARGEST_EXACT_INTEGER))
+    for cell in cells.filter(is_large).to_pylist():
+        if cell.lstrip("+-").isdecimal() and abs(int(cell)) > LARGEST_EXACT_INTEGER:
+            raise too_wide(name, cell)
+    return numbers
+
+
+def _csv_batches(file: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.csv
+
+    with io.TextIOWrapper(pyarrow.input_stream(file), "utf-8-sig") as text:
+        line = text.readline()
+    if not line.strip():
+        raise ValueError("its first line is empty")
+    delimiter = next((mark for mark in "\t;" if mark in line), ",")
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+    has_header = _is_header(cells)
+    names = cells if has_header else [str(index) for index in range(len(cells))]
+    # Types that were guessed from the first block could not hold a later one.
+    schema = pyarrow.schema([(name, pyarrow.string()) for name in names])
+    _features_of(schema)
+    first_row = 0
+    for batch in pyarrow.csv.open_csv(
+        file,
+        pyarrow.csv.ReadOptions(column_names=names, skip_rows=int(has_header)),
+        pyarrow.csv.ParseOptions(delimiter=delimiter),
+        pyarrow.csv.ConvertOptions(column_types=schema),
+    ):
+        yield pyarrow.record_batch([_parse_numbers(n, batch[n], first_row) for n in names], names)
+        first_row += len(batch)
+
+
+def _batches(file: Path) -> Iterator[Any]:
+    if _PARQUET.fullmatch(file.name):
+        yield from _parquet_batches(file)
+    else:
+        yield from (_arrow_batches if _ARROW.fullmatch(file.name) else _csv_batches)(file)
+
+
+def _spill_folder(spill_dir: _Path | None) -> _Path:
+    if spill_dir is not None:
+        return spill_dir
+    folders = [f for f in (os.environ.get("TMPDIR"), "/var/tmp") if f and os.access(f, os.W_OK)]
+    return next((f for f in folders if not spills_to_memory(f)), tempfile.gettempdir())
+
+
+class _Spool:
+    """Collects batches in a file that has no name. The first sets the columns and the type."""
+
+    def __init__(self, file: io.BufferedRandom) -> None:
+        self._file = file
+        self._columns: list[str] = []
+        self._names: list[str] = []
+        self._dtype: np.dtype[Any] = np.dtype(np.float64)
+        self._rows = 0
+
+    def pieces(self, batches: Iterable[Any]) -> Iterator[NDArray[Any]]:
+        """One table's rows, a few at a time, as they are to be written."""
+        first_row = 0
+        for batch in batches:
+            start = 0
+            while start < len(batch):
+                # The first row alone tells how wide they all are.
+                piece = batch.slice(
+                    start, max(1, _BATCH_VALUES // len(self._names)) if self._names else 1
+                )
+                yield self._matrix(piece, first_row + start)
+                start += len(piece)
+            first_row += len(batch)
+
+    def write(self, matrix: NDArray[Any]) -> None:
+        self._file.write(matrix.data)
+        self._rows += len(matrix)
+
+    def rows(self) -> Rows:
+        if self._rows == 0:
+            raise BadInput("X has no rows")
+        self._file.flush()
+        shape = self._rows, len(self._names)
+        rows = from_array(np.memmap(self._file, self._dtype, "r", shape=shape))
+        if self._names != [str(index) for index in range(shape[1])]:
+            rows.names = self._names
+        return rows
+
+    def _matrix(self, batch: Any, first_row: int) -> NDArray[Any]:
+        columns = self._columns = self._columns or batch.column_names
+        if sorted(batch.column_names) != sorted(columns):
+            raise BadInput(f"the columns are {batch.column_names}, but before were {columns}")
+        if len(columns) == 1 and is_arrow_list(batch.schema[0].type):
+            matrix = arrow_lists(columns[0], batch[0], first_row, len(self._names))
+            names = self._names or element_names(columns[0], matrix.shape[1])
+        else:
+            matrix = np.column_stack([arrow_column(name, batch[name])[0] for name in columns])
+            names = columns
+        if not np.isfinite(matrix).all():
+            row, column = np.argwhere(~np.isfinite(matrix))[0]
+            raise BadInput(
+                f"row {first_row + row} (counted from 0) of column {names[column]!r} is missing, "
+                "NaN or infinite"
+            )
+        if not self._names:
+            self._names, self._dtype = names, stored_type(matrix.dtype)
+        if matrix.shape[1] != len(self._names) or not np.can_cast(matrix.dtype, self._dtype):
+            raise BadInput(
+                f"the rows are {matrix.shape[1]} x {matrix.dtype}, "
+                f"but before were {len(self._names)} x {self._dtype}"
+            )
+        return np.ascontiguousarray(matrix, self._dtype)
+
+
+def _naming_errors(place: str, pieces: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    from pyarrow import ArrowException
+
+    try:
+        yield from pieces
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}. To leave some out, {_CHOOSE}") from error
+    except OSError as error:
+        # pyarrow also reports damaged contents in this way, but with no number.
+        raise (IoError if error.errno else BadInput)(f"{place} cannot be read: {error}") from error
+    except MemoryError:
+        raise
+    except (ArrowException, ValueError) as error:
+        raise BadInput(f"{place} cannot be read: {error}") from error
+
+
+def _spooled(tables: Iterable[tuple[str, Iterable[Any]]], spill_dir: _Path | None) -> Rows:
+    folder = _spill_folder(spill_dir)
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            spool = _Spool(file)
+            for place, batches in tables:
+                for matrix in _naming_errors(place, spool.pieces(batches)):
+                    spool.write(matrix)
+            return spool.rows()
+    except IoError:
+        raise
+    except OSError as error:
+        raise IoError(
+            f"cannot keep the decoded rows in '{folder}': {error.strerror}; "
+            "choose another spill_dir"
+        ) from error
+
+
+def from_table_files(files: list[Path], spill_dir: _Path | None) -> Rows:
+    if not find_spec("pyarrow"):
+        raise ImportError(f"reading '{files[0]}' needs pyarrow: pip install 'tilemeans[files]'")
+    return _spooled(((f"'{file}'", _batches(file)) for file in files), spill_dir)
+
+
+def from_scanner(source: Any, spill_dir: _Path | None) -> Rows:
+    """A pyarrow Dataset or Scanner. All its columns are features."""
+    return _spooled([("X", source.to_batches())], spill_dir)

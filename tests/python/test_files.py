@@ -1,0 +1,226 @@
+"""Rows on disk give the result of the plain array, or an error that says where."""
+
+import gzip
+import tracemalloc
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import zarr
+from pyarrow import dataset, feather, parquet
+
+from test_inputs import COUNTS, NAMES, assert_same_fit
+from tilemeans import BadInput, InvalidArgument, IoError, KMeans, ProductQuantizer
+
+X = COUNTS.astype(np.float32)
+
+
+def table(x):
+    return pa.table(list(x.T), NAMES)
+
+
+def embeddings(x):
+    lists = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1])
+    return pa.table({"id": np.arange(len(x)), "e": lists.cast(pa.list_(lists.type.value_type))})
+
+
+def write_vecs(file, x):
+    lengths = np.full((len(x), 1), x.shape[1], "<u4")
+    file.write_bytes(np.hstack([lengths.view("u1"), np.ascontiguousarray(x).view("u1")]).tobytes())
+
+
+def write_bin(file, x):
+    file.write_bytes(np.array(x.shape, "<u4").tobytes() + x.tobytes())
+
+
+def write_stream(file, x):
+    with pa.ipc.new_stream(file, table(x).schema) as writer:
+        writer.write_table(table(x), max_chunksize=70)
+
+
+def write_csv(file, x, **options):
+    pd.DataFrame(x, columns=NAMES).to_csv(file, index=False, **options)
+
+
+WRITERS = {
+    "x.npy": np.save,
+    "fortran.npy": lambda file, x: np.save(file, np.asfortranarray(x)),
+    "big-endian.npy": lambda file, x: np.save(file, x.astype(">f4")),
+    "x.fvecs": write_vecs,
+    "x.bvecs": lambda file, x: write_vecs(file, x.astype("u1")),
+    "x.fbin": write_bin,
+    "x.i8bin": lambda file, x: write_bin(file, x.astype("i1")),
+    "named.parquet": lambda file, x: parquet.write_table(table(x), file, row_group_size=90),
+    "named-indexed.parquet": lambda file, x: pd.DataFrame(x, x[:, 0], NAMES).to_parquet(file),
+    "lists.parquet": lambda file, x: parquet.write_table(embeddings(x), file, row_group_size=90),
+    "named.feather": lambda file, x: feather.write_feather(table(x), file, chunksize=70),
+    "named-stream.arrow": write_stream,
+    "named.csv": write_csv,
+    "named.csv.gz": write_csv,
+    "named.tsv": lambda file, x: write_csv(file, x, sep="\t", encoding="utf-8-sig"),
+    "bare.csv": lambda file, x: write_csv(file, x, header=False),
+}
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_or_a_folder(name, parts, tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "README.md").touch()
+    for index, part in enumerate(np.array_split(X, parts)):
+        (tmp_path / f"day={index}").mkdir()
+        WRITERS[name](tmp_path / f"day={index}" / name, part)
+    path = tmp_path if parts > 1 else str(tmp_path / "day=0" / name)
+    fitted = assert_same_fit(path, X.astype(np.float64) if "sv" in name else X)
+    names = {"named": NAMES, "lists": ["e[0]", "e[1]", "e[2]"]}.get(name[:5], [])
+    assert list(getattr(fitted, "feature_names_in_", [])) == names
+
+
+def test_more_files_than_stay_open_and_an_empty_one(tmp_path):
+    for index, part in enumerate([*np.array_split(X, 100), X[:0]]):
+        np.save(tmp_path / f"{index * 7 % 101:03}.npy", part)
+    assert_same_fit(tmp_path, np.concatenate([np.load(f) for f in sorted(tmp_path.iterdir())]))
+
+
+def test_columns_are_matched_by_name_and_can_be_chosen(tmp_path):
+    parquet.write_table(table(X[:200]), tmp_path / "0.parquet")
+    parquet.write_table(table(X[200:]).select([2, 0, 1]), tmp_path / "1.parquet")
+    assert_same_fit(tmp_path, X)
+    assert_same_fit(dataset.dataset(tmp_path).scanner(columns=["c", "a"]), X[:, [2, 0]])
+
+
+def test_the_command_line_reads_the_same_rows(tmp_path, kmeans_cli):
+    file, model, labels = (tmp_path / name for name in ("x.parquet", "m.safetensors", "l.npy"))
+    parquet.write_table(embeddings(X), file)
+    kmeans_cli("fit", file, "-k", 5, "--model", model, "--labels", labels)
+    np.testing.assert_array_equal(KMeans.load(model).predict(file), np.load(labels).ravel())
+
+
+def stored(kind, folder, x, chunks):
+    if kind == "zarr":
+        array = zarr.open_array(
+            folder / "x.zarr", mode="w", shape=x.shape, chunks=chunks, dtype=x.dtype
+        )
+        array[:] = x
+        return array
+    layout = {"chunks": chunks, "compression": "lzf"} if kind == "hdf5, chunks" else {}
+    return h5py.File(folder / "x.h5", "w").create_dataset("x", data=x, **layout)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
+@pytest.mark.parametrize("kind", ["hdf5", "hdf5, chunks", "zarr"])
+def test_hdf5_and_zarr(kind, dtype, tmp_path):
+    x = COUNTS.astype(dtype)
+    assert_same_fit(stored(kind, tmp_path, x, (130, 2)), x)
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "hdf5, chunks", "zarr", "folder", "parquet"])
+def test_memory_stays_bounded(kind, tmp_path):
+    x = np.random.default_rng(0).standard_normal((100_000, 256), dtype=np.float32)
+    source = tmp_path
+    if kind == "folder":
+        for index, part in enumerate(np.array_split(x, 3)):
+            np.save(tmp_path / f"{index}.npy", part)
+    elif kind == "parquet":
+        parquet.write_table(embeddings(x), tmp_path / "x.parquet", use_dictionary=False)
+    else:
+        source = stored(kind, tmp_path, x, (3000, 256))
+    parameters = {"init": x[:4], "max_iter": 1, "host_memory": x.nbytes // 10}
+    usual_pool = pa.default_memory_pool()
+    pool = pa.proxy_memory_pool(usual_pool)
+    pa.set_memory_pool(pool)
+    tracemalloc.start()
+    try:
+        fitted = KMeans(4, **parameters).fit(source)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        pa.set_memory_pool(usual_pool)
+    assert peak + pool.max_memory() < x.nbytes / 3
+    assert fitted.inertia_ == KMeans(4, **parameters).fit(x).inertia_
+
+
+def test_an_error_in_a_read_reaches_the_caller(tmp_path):
+    x = COUNTS.copy()
+    x[400, 1] = 2**53 + 1
+    with pytest.raises(BadInput, match=r"column 1 holds the integer 9007199254740993"):
+        KMeans(2).fit(stored("hdf5", tmp_path, x, None))
+
+
+def test_what_is_no_matrix_is_refused(tmp_path):
+    cube = stored("hdf5", tmp_path, np.zeros((2, 2, 2)), None)
+    with pytest.raises(BadInput, match=r"rows x features.*\(2, 2, 2\)"):
+        KMeans(1).fit(cube)
+    with pytest.raises(BadInput, match=r"group.*\['x'\]"):
+        KMeans(1).fit(cube.file)
+
+
+def npy(x):
+    return lambda file: np.save(file, x)
+
+
+def columns(**values):
+    return lambda file: parquet.write_table(pa.table(values), file)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "no data files"),
+        ({"x.h5": b""}, r"x\.h5.*h5py\.File"),
+        ({"a.csv": b"a\n1\n", "a.csv.1": b"a\n1\n"}, r"a\.csv\.1.*no format"),
+        ({"a.csv": b"a\n1\n", "_delta_log": b""}, "deleted rows"),
+        ({"a.csv": b"a\n1\n", "b.npy": npy(X)}, "an array and a table"),
+        ({"a.npy": npy(X), "b.npy": npy(X[:, :2])}, r"b\.npy' has 2 features"),
+        ({"a.npy": npy(np.array([["x"]]))}, r"a\.npy' must hold"),
+        ({"a.npy": npy(np.array([[None]]))}, r"a\.npy' cannot be read"),
+        ({"a.npy": b"\x93NUM"}, r"a\.npy' cannot be read"),
+        ({"a.fbin": b"\2\0\0\0\2\0\0\0abcd"}, "do not hold 2 x 2"),
+        ({"a.bvecs": b"\2\0\0\0ab\1\0\0\0ab"}, r"row 1 .* has 1 values, not 2"),
+        ({"a.fvecs": b""}, "no whole number"),
+        ({"a.parquet": b"PAR1 and no more"}, r"a\.parquet' cannot be read"),
+        ({"a.parquet": columns(a=[1.0, None])}, r"a\.parquet': row 1 .* 'a' is missing"),
+        ({"a.parquet": columns(a=[1], town=["x"])}, "'town' is of type string"),
+        ({"a.parquet": columns(a=[1], user_id=[7])}, r"'user_id' seems to name.*scanner"),
+        ({"a.parquet": columns(a=[[1]], b=[[2]])}, "all hold lists"),
+        ({"a.parquet": columns(e=[[1], [2], [3, 4]])}, r"row 2 .* 'e' has a list of 2"),
+        ({"a.pq": columns(e=[[1]]), "b.pq": columns(e=[[1, 2]])}, r"b\.pq': row 0 .* list of 2"),
+        ({"a.pq": columns(a=[1]), "b.pq": columns(a=[1], b=[2])}, r"b\.pq': the columns are"),
+        ({"a.pq": columns(a=X[:, 0]), "b.pq": columns(a=[0.1])}, r"b\.pq'.*float64.*float32"),
+        ({"a.csv": b"a,b\n"}, "no rows"),
+        ({"a.csv": b",a\n0,5\n"}, "column '' seems to name"),
+        ({"a.csv": b"0,1\n5,6\n"}, "names or values"),
+        ({"a.csv": b"1.5,NA\n5,6\n"}, "names or values"),
+        ({"a.csv": b"a,b\n1,2\n3,\n"}, r"row 1 .* 'b' is '', not a number"),
+        ({"a.csv": b"a;b\n1,5;2\n"}, "'1,5', not a number"),
+        ({"a.csv": b"a,b\n1,2\n3\n"}, "Expected 2 columns"),
+        ({"a.csv": b"a\n1e300\n9007199254740993\n"}, "the integer 9007199254740993"),
+        ({"a.csv.gz": gzip.compress(b"a\n1\n" + b"2\n" * 99)[:-12]}, r"a\.csv\.gz' cannot be read"),
+    ],
+)
+def test_files_that_cannot_be_used(files, message, tmp_path):
+    for name, contents in files.items():
+        (contents if callable(contents) else lambda f, c=contents: f.write_bytes(c))(
+            tmp_path / name
+        )
+    with pytest.raises(BadInput, match=message):
+        KMeans(1).fit(tmp_path)
+
+
+def test_what_the_system_refuses_is_an_io_error(tmp_path):
+    with pytest.raises(IoError, match=r"absent\.csv.*No such file"):
+        KMeans(1).fit(tmp_path / "absent.csv")
+    write_csv(tmp_path / "x.csv", X)
+    with pytest.raises(IoError, match=r"absent.*spill_dir"):
+        KMeans(1, spill_dir=tmp_path / "absent").fit(tmp_path / "x.csv")
+
+
+def test_other_callers_take_paths_too(tmp_path):
+    file = tmp_path / "x.npy"
+    np.save(file, X)
+    codes = [ProductQuantizer(3, 4, random_state=0).fit(x).encode(x) for x in (file, X)]
+    np.testing.assert_array_equal(*codes)
+    with pytest.raises(InvalidArgument, match="callable init"):
+        KMeans(2, init=lambda x, k, random_state: x[:k]).fit(file)
