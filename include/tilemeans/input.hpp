@@ -80,6 +80,23 @@ struct DeviceMatrixView {
   Stream stream = nullptr;
 };
 
+/// Compressed sparse rows (CSR) in host memory, read in place. Row i has the `values` and `columns`
+/// from `row_starts[i]` up to `row_starts[i + 1]`. Columns count from 0 and may come in any order;
+/// the values of one that repeats are added up.
+template <class T, class Index = std::int32_t>
+struct SparseView {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                "sparse values must be float or double");
+  static_assert(std::is_same_v<Index, std::int32_t> || std::is_same_v<Index, std::int64_t>,
+                "sparse indices must be int32_t or int64_t");
+
+  const T* values = nullptr;
+  const Index* columns = nullptr;
+  const Index* row_starts = nullptr;  ///< `rows` + 1 of them.
+  std::int64_t rows = 0;
+  std::int64_t features = 0;
+};
+
 /// Room for `size` values in GPU memory, written after the work already queued on `stream`.
 template <class T>
 struct DeviceOutput {
@@ -127,6 +144,13 @@ struct AnyView {
   Stream stream = nullptr;
 };
 
+/// The rest of a `SparseView`, whose values are an `AnyView` with no strides.
+struct SparseIndices {
+  const void* columns = nullptr;
+  const void* row_starts = nullptr;
+  int bytes = 0;  ///< Of an index; 0 for rows that are not sparse.
+};
+
 struct InputAccess;
 
 }  // namespace detail
@@ -147,6 +171,12 @@ class Input {
               x.row_stride, x.feature_stride,  true,   x.stream},
         weights_(weights) {}
 
+  template <class T, class Index>
+  Input(const SparseView<T, Index>& x, std::span<const double> weights = {})
+      : view_{x.values, data_type_of<T>(), x.rows, x.features},
+        sparse_{x.columns, x.row_starts, sizeof(Index)},
+        weights_(weights) {}
+
   Input(RowSource& source, std::span<const double> weights = {})
       : source_(&source), weights_(weights) {}
   // NOLINTEND(google-explicit-constructor)
@@ -156,11 +186,13 @@ class Input {
     return source_ != nullptr ? source_->features() : view_.features;
   }
   DataType data_type() const { return source_ != nullptr ? source_->data_type() : view_.type; }
+  bool is_sparse() const { return sparse_.bytes != 0; }
 
  private:
   friend struct detail::InputAccess;
 
   detail::AnyView view_;
+  detail::SparseIndices sparse_;
   RowSource* source_ = nullptr;
   std::span<const double> weights_;
 };

@@ -54,7 +54,8 @@ Job describe_job(Task task, const Rows& rows, std::int64_t k, int threads) {
       .weighted = rows.weighted(),
       .k = k,
       .threads = threads,
-      .picked_from = rows.pick() != nullptr ? std::optional(place_of(rows.whole())) : std::nullopt};
+      .picked_from = rows.pick() != nullptr ? std::optional(place_of(rows.whole())) : std::nullopt,
+      .sparse = rows.sparse_size()};
 }
 
 Job describe_fit(const Rows& rows, const FitSchedule& schedule, const SumLayout& sums,
@@ -83,7 +84,7 @@ std::optional<std::int64_t> spilled_to_memory(const Rows& rows, const Options& o
 
 std::int64_t store_bytes(const Rows& rows, const FitSchedule& schedule, bool weighted) {
   return RowSelector::list_bytes(schedule, weighted) +
-         Partition::bytes(rows, schedule, place_of(rows) == RowPlace::host_view) +
+         Partition::bytes(rows, schedule, rows.in_host_memory()) +
          SizeLimits::bytes(schedule) + optimum_bytes(schedule);
 }
 
@@ -106,7 +107,7 @@ FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& option
       call_needs(rows, scanned,
                  arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
                      fit_result_bytes(whole, options),
-                 std::max(scan_state_bytes(whole.features), statistics_state_bytes(whole.sums)));
+                 std::max(scan_state_bytes(rows), statistics_state_bytes(whole.sums)));
   needs.state_bytes = arrays.state;
   needs.keeps_arrays_on_host = schedule.has_limits();
   needs.scratch_bytes = arrays.scratch;
@@ -115,7 +116,8 @@ FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& option
   needs.held += needs.spilled_to_memory.value_or(0);
   // Narrow rows that are scaled take less room as they are stored.
   const bool narrow = is_narrow(rows.stored_type());
-  if (!rows.on_device() && (schedule.picks_rows() ? !schedule.sampled : narrow && whole.scaled)) {
+  if (!rows.on_device() && !rows.is_sparse() &&
+      (schedule.picks_rows() ? !schedule.sampled : narrow && whole.scaled)) {
     needs.copy_bytes = saturating_product(
         rows.count(), narrow ? rows.features() * size_of(rows.stored_type()) : rows.row_bytes());
     needs.staged_row_bytes =

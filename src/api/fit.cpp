@@ -192,7 +192,7 @@ class Fit {
     result.report = call_.report();
     result.report.seconds.iterate = result.report.seconds.total - result.report.seconds.init;
     result.report.suggests_automatic =
-        !stream_ && options_.algorithm == Algorithm::lloyd &&
+        !stream_ && !call_.rows.is_sparse() && options_.algorithm == Algorithm::lloyd &&
         result.report.seconds.total >= call_.tuning.long_fit_seconds &&
         batches_win(options_, call_.rows.total(), job_.features);
     call_.for_each_callback([&](Callback& callback) { callback.on_end(result); });

@@ -40,7 +40,7 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
     job.listed = asked.listed;
     const CallNeeds needs =
         call_needs(call.rows, job, ScaledModel::bytes(data) + asked.output_bytes,
-                   scan_state_bytes(job.features));
+                   scan_state_bytes(call.rows));
     Ladder ladder(call, facts, job, needs);
     const ScaledModel scaled(data, call.memory,
                              largest_safe_value(data.features, facts.largest_weight));

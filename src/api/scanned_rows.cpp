@@ -9,6 +9,15 @@
 namespace tilemeans::detail {
 namespace {
 
+/// A batch of sparse rows costs far less than the move of all centroids that follows it.
+Options with_algorithm_for(Call& call, Options options) {
+  if (options.algorithm == Algorithm::automatic && options.batch_size == 0 &&
+      call.team.any(call.rows.is_sparse())) {
+    options.algorithm = Algorithm::lloyd;
+  }
+  return options;
+}
+
 FitSchedule checked_schedule(Call& call, const Options& options,
                              std::optional<StreamBatch> stream) {
   check_ranks_agree(call, options);
@@ -18,7 +27,12 @@ FitSchedule checked_schedule(Call& call, const Options& options,
   check_options(options, has_model && rows > 0 ? std::max(rows, options.k) : rows,
                 call.rows.features());
   check_limits_suit(options, call.rows.weighted(), !call.team.alone());
-  return {options, rows, call.rows.features(), stream.has_value()};
+  if (options.standardize && call.rows.is_sparse()) {
+    throw InvalidArgument(
+        "sparse rows cannot be standardized: subtracting the means would leave no zeros; scale "
+        "their columns beforehand, or make them dense");
+  }
+  return {with_algorithm_for(call, options), rows, call.rows.features(), stream.has_value()};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <tilemeans/input.hpp>
 
 #include "kernels/common/limbs.hpp"
+#include "src/data/sparse_rows.hpp"
 
 namespace tilemeans::detail {
 
@@ -49,6 +50,8 @@ struct Job {
   /// Whether the rows are the call's, or picked from them, and if picked, where the call's are.
   bool of_call = true;
   std::optional<RowPlace> picked_from{};
+  /// Of the call's rows, if they are sparse. A GPU takes those for a source.
+  std::optional<SparseSize> sparse{};
 
   friend bool operator==(const Job&, const Job&) = default;
 };

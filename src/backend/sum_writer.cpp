@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/common/row_terms.hpp"
 #include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
@@ -32,6 +33,20 @@ void SumWriter::change_record(std::int32_t cluster, Change change) {
 
 void SumWriter::add(std::int32_t cluster, const void* row, const double* weight, double sign) {
   change_record(cluster, [&](Limb* record) { add_to(record, row, weight, sign); });
+}
+
+void SumWriter::move(SparseRow row, const double* weight, std::int32_t before, std::int32_t now) {
+  const SumLayout& layout = sums_.layout;
+  const auto add_all = [&](std::int32_t cluster, Limb sign) {
+    change_record(cluster, [&](Limb* record) {
+      const auto add_piece = [&](std::int64_t place, Limb piece) { record[place] += sign * piece; };
+      for (const SparseEntry& entry : row)
+        split_row_term(layout, entry.column, entry.value, weight, add_piece);
+      split_row_term(layout, layout.features, 0, weight, add_piece);
+    });
+  };
+  if (incremental_) add_all(before, ~Limb{0});
+  add_all(now, 1);
 }
 
 void SumWriter::move_leaf_rows(const LeafKernels& kernels, const void* columns, std::uint64_t rows,

@@ -7,6 +7,7 @@
 #include "kernels/common/clusters.hpp"
 #include "kernels/cpu/leaf_kernels.hpp"
 #include "kernels/cpu/row_kernels.hpp"
+#include "src/data/sparse_rows.hpp"
 
 namespace tilemeans::detail {
 
@@ -38,6 +39,8 @@ class alignas(64) SumWriter {
     if (incremental_) add(before, row, weight, -1);
     add(now, row, weight, 1);
   }
+
+  void move(SparseRow row, const double* weight, std::int32_t before, std::int32_t now);
 
   bool can_move_leaf_rows() const { return in_normal_range(sums_.layout.values); }
 

@@ -11,6 +11,7 @@ constexpr std::int64_t block_bytes = 256 << 10;
 constexpr std::int64_t cache_line = 64;
 
 std::int64_t best_block_rows(const Rows& rows) {
+  if (rows.is_sparse()) return 1;
   // Each copy from a GPU has a fixed cost, so those blocks are larger.
   const std::int64_t wanted = (rows.on_device() ? 32 : 1) * block_bytes / rows.row_bytes();
   return std::max<std::int64_t>(1, std::min(wanted, rows.count()));
@@ -51,6 +52,22 @@ void HostPass::run(const std::function<void(const RowBlock&, std::byte*)>& visit
     const std::int64_t count = std::min(block_rows_, rows.count() - b * block_rows_);
     visit(rows.read(b * block_rows_, count, state(worker) + state_bytes_), state(worker));
     context_.poll(count);
+  });
+}
+
+void HostPass::run_sparse(
+    const std::function<void(std::int64_t, SparseRow, const double*, std::byte*)>& visit) const {
+  const Rows& rows = context_.rows;
+  const std::int64_t longest = rows.sparse_size().value().longest_row;
+  const std::int64_t each = std::clamp<std::int64_t>((1 << 20) / (longest + 1), 1, 1024);
+  context_.pool.run(ceil_div(rows.count(), each), workers_, [&](std::int64_t b, int worker) {
+    auto* const scratch = reinterpret_cast<SparseEntry*>(state(worker) + state_bytes_);
+    const std::int64_t end = std::min((b + 1) * each, rows.count());
+    for (std::int64_t row = b * each; row < end; ++row) {
+      double weight = 0;
+      visit(row, rows.read_sparse(row, scratch), rows.read_weights(row, 1, &weight), state(worker));
+    }
+    context_.poll(end - b * each);
   });
 }
 

@@ -49,6 +49,10 @@ class HostPass {
   /// Blocks start in order, so the exception that comes out is that of the earliest block.
   void run(const std::function<void(const RowBlock& block, std::byte* state)>& visit) const;
 
+  /// The same for rows that are sparse, one by one. `weight` is null if every row weighs 1.
+  void run_sparse(const std::function<void(std::int64_t index, SparseRow row, const double* weight,
+                                           std::byte* state)>& visit) const;
+
  private:
   const HostPassContext& context_;
   std::int64_t state_bytes_;

@@ -138,7 +138,9 @@ Rows::Rows(const Input& input, DeviceRowReader device_reader)
       stored_type_(input.data_type()),
       reads_weights_(source_ != nullptr && weights_.empty() && source_->has_weights()) {
   check_shape(count_, features_);
-  if (source_ == nullptr && view_.data == nullptr && count_ > 0) {
+  if (input.is_sparse()) {
+    sparse_.emplace(view_, InputAccess::sparse(input));
+  } else if (source_ == nullptr && view_.data == nullptr && count_ > 0) {
     throw InvalidArgument("the input has " + std::to_string(count_) + " rows but a null pointer");
   }
   if (!weights_.empty() && std::ssize(weights_) != count_) {
@@ -175,7 +177,7 @@ std::int64_t Rows::window_rows() const {
 }
 
 std::int64_t Rows::window_bytes() const {
-  return view() != nullptr && !on_device() ? 0 : window_rows() * scratch_bytes_per_row();
+  return in_host_memory() ? 0 : window_rows() * scratch_bytes_per_row();
 }
 
 bool Rows::packed_view() const {
@@ -196,7 +198,9 @@ bool Rows::needs_staging() const {
 
 std::int64_t Rows::scratch_bytes_per_row() const {
   if (in_place()) return 0;
-  return aligned(row_bytes()) + (needs_staging() ? aligned(features_ * size_of(stored_type_)) : 0) +
+  const std::int64_t entries = sparse_size().value_or(SparseSize{}).longest_row;
+  return std::max(aligned(row_bytes()), entries * std::int64_t{sizeof(SparseEntry)}) +
+         (needs_staging() ? aligned(features_ * size_of(stored_type_)) : 0) +
          (reads_weights_ ? 8 : 0);
 }
 
@@ -211,6 +215,12 @@ RowBlock Rows::read(std::int64_t first, std::int64_t count, std::byte* scratch) 
   block.values = values;
   if (whole_ != nullptr) {
     gather(first, count, values);
+    return block;
+  }
+  if (sparse_) {
+    sparse_->expand(first, count, type(), values);
+    if (scaling_.active())
+      convert({values, type(), count, features_, features_, 1}, 0, count, scaling_, values);
     return block;
   }
   if (source_ == nullptr && !on_device()) {
@@ -233,6 +243,12 @@ RowBlock Rows::read_stored(std::int64_t first, std::int64_t count, std::byte* sc
     stage(first, count, scratch);
   }
   return {.values = scratch, .first = first, .count = count};
+}
+
+SparseRow Rows::read_sparse(std::int64_t row, SparseEntry* scratch) const {
+  if (whole_ != nullptr) return whole_->read_sparse(pick_.row(row), scratch);
+  const std::span entries = sparse_->read(row, scratch);
+  return scaling_.to_unit_length ? scale_to_unit_length(entries, features_, type()) : entries;
 }
 
 /// Brings rows of a source or a GPU to host memory, as they are stored.

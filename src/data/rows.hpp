@@ -12,11 +12,13 @@
 #include <tilemeans/input.hpp>
 
 #include "kernels/common/row_formulas.hpp"
+#include "src/data/sparse_rows.hpp"
 
 namespace tilemeans::detail {
 
 struct InputAccess {
   static const AnyView& view(const Input& input) { return input.view_; }
+  static const SparseIndices& sparse(const Input& input) { return input.sparse_; }
   static RowSource* source(const Input& input) { return input.source_; }
   static std::span<const double> weights(const Input& input) { return input.weights_; }
   static Input from_view(const AnyView& view, std::span<const double> weights = {}) {
@@ -98,7 +100,7 @@ struct Pick {
 /// Any `Input`, or a pick of one, presented as `RowBlock`s. Threads may read at the same time.
 class Rows {
  public:
-  /// Checks the input's shape and pointers; the values are checked by `scan_rows`.
+  /// Checks the input's shape, pointers and indices; the values are checked by `scan_rows`.
   explicit Rows(const Input& input, DeviceRowReader device_reader = {});
 
   /// `window` has `from.window_bytes()`, and serves all picks of one input.
@@ -129,9 +131,20 @@ class Rows {
   std::int64_t row_bytes() const { return features_ * size_of(type()); }
   bool weighted() const { return reads_weights_ || !weights_.empty(); }
 
-  /// The caller's view, unscaled; null for a `RowSource` and for a pick.
-  const AnyView* view() const { return source_ == nullptr && whole_ == nullptr ? &view_ : nullptr; }
+  /// The caller's view, unscaled; null for a `RowSource`, for sparse rows and for a pick.
+  const AnyView* view() const {
+    return source_ == nullptr && whole_ == nullptr && !sparse_ ? &view_ : nullptr;
+  }
   bool on_device() const { return view_.on_device; }
+  /// Whether any row can be read at no cost but its own: a host view, or sparse rows.
+  bool in_host_memory() const { return source_ == nullptr && whole_ == nullptr && !on_device(); }
+
+  /// Whether `read_sparse` serves. Standardizing leaves no zeros.
+  bool is_sparse() const { return whole().sparse_ && !whole().scaling_.standardizes(); }
+  /// Of `whole()`; empty unless `is_sparse()`.
+  std::optional<SparseSize> sparse_size() const {
+    return is_sparse() ? std::optional(whole().sparse_->size()) : std::nullopt;
+  }
 
   Scaling scaling() const { return scaling_; }
   void set_scaling(Scaling scaling) { scaling_ = scaling; }
@@ -144,7 +157,7 @@ class Rows {
   /// Whether blocks point into the caller's memory.
   bool in_place() const;
 
-  /// The scratch that `read` needs for each row; 0 if `in_place()`.
+  /// The scratch that `read` needs for each row; 0 if `in_place()`. `read_sparse` needs no more.
   std::int64_t scratch_bytes_per_row() const;
 
   /// The block points into the caller's memory or into `scratch`, which is aligned to 8 bytes.
@@ -152,6 +165,9 @@ class Rows {
 
   /// The same, but in the stored type, not scaled and without weights. For narrow rows on the host.
   RowBlock read_stored(std::int64_t first, std::int64_t count, std::byte* scratch) const;
+
+  /// The non-zeros of what `read` would give. `scratch` has room for the longest row.
+  SparseRow read_sparse(std::int64_t row, SparseEntry* scratch) const;
 
   /// Null if every row weighs 1. `scratch` has room for `count` values.
   const double* read_weights(std::int64_t first, std::int64_t count, double* scratch) const;
@@ -165,6 +181,7 @@ class Rows {
   void gather(std::int64_t first, std::int64_t count, std::byte* out) const;
 
   AnyView view_;
+  std::optional<SparseRows> sparse_;
   RowSource* source_ = nullptr;
   std::span<const double> weights_;
   DeviceRowReader device_reader_;

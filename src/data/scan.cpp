@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -12,6 +13,7 @@
 #include "kernels/cpu/row_kernels.hpp"
 #include "src/base/exact_sum.hpp"
 #include "src/data/device_survey.hpp"
+#include "src/data/sparse_statistics.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -22,6 +24,23 @@ std::string to_text(double value) {
   if (std::isnan(value)) return "NaN";
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+[[noreturn]] void refuse_value(std::string_view noun, std::int64_t row, std::int64_t column,
+                               double value, std::span<const std::string> columns) {
+  std::string message =
+      std::string(noun) + " " + std::to_string(row) + ", column " + std::to_string(column);
+  if (!columns.empty()) message += " '" + columns[column] + "'";
+  message += " (counted from 0) is " + to_text(value);
+  throw BadInput(message + (std::isfinite(value)
+                                ? ", whose squared distances would overflow; scale the data down"
+                                : "; every value must be finite, so drop or fill it"));
+}
+
+[[noreturn]] void refuse_zeros(std::string_view noun, std::int64_t row) {
+  throw BadInput(std::string(noun) + " " + std::to_string(row) +
+                 " (counted from 0) is all zeros, so it has no direction for the cosine "
+                 "metric; drop it, or use the Euclidean metric");
 }
 
 /// Narrow rows are surveyed several at a time, to fill the vectors.
@@ -92,7 +111,7 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
     return reinterpret_cast<Row*>(state + sizeof(Findings));
   };
 
-  const HostPass pass(context, scan_state_bytes(features));
+  const HostPass pass(context, scan_state_bytes(context.rows));
   for (int worker = 0; worker < pass.workers(); ++worker) {
     new (pass.state(worker)) Findings;
     std::fill_n(minimum_of(pass.state(worker)), width, infinity);
@@ -134,10 +153,49 @@ Findings survey_rows(const HostPassContext& context, std::span<const std::string
   return all;
 }
 
+Spread spread_of(double value) {
+  if (value == 0) return {};
+  const Dyadic parts = to_dyadic(value);
+  return {std::ldexp(1.0, parts.exponent + std::countr_zero(parts.mantissa)), std::abs(value)};
+}
+
+Findings survey_sparse_rows(const HostPassContext& context, std::span<const std::string> columns,
+                            RowFacts& facts) {
+  const Rows& rows = context.rows;
+  const double safe = largest_safe_value(rows.features());
+  const bool needs_direction = rows.whole().scaling().to_unit_length;
+  Findings all;
+  {
+    const HostPass pass(context, sizeof(Findings));
+    for (int worker = 0; worker < pass.workers(); ++worker) new (pass.state(worker)) Findings;
+    pass.run_sparse([&](std::int64_t index, SparseRow row, const double* weight, std::byte* state) {
+      index += rows.first();
+      Findings& found = *reinterpret_cast<Findings*>(state);
+      for (const SparseEntry& entry : row) {
+        if (!(std::abs(entry.value) <= safe))
+          refuse_value("row", index, entry.column, entry.value, columns);
+        found.values.merge(spread_of(entry.value));
+      }
+      if (needs_direction && row.empty()) refuse_zeros("row", index);
+      if (weight == nullptr) return;
+      check_weight(index, *weight);
+      found.weights.merge(spread_of(*weight));
+    });
+    for (int worker = 0; worker < pass.workers(); ++worker) {
+      all.values.merge(reinterpret_cast<Findings*>(pass.state(worker))->values);
+      all.weights.merge(reinterpret_cast<Findings*>(pass.state(worker))->weights);
+    }
+  }
+  find_sparse_extremes(context, Among::all_rows, facts.minimum, facts.maximum);
+  return all;
+}
+
 }  // namespace
 
-std::int64_t scan_state_bytes(std::int64_t features) {
-  return std::int64_t{sizeof(Findings)} + 16 * survey_width(features);
+std::int64_t scan_state_bytes(const Rows& rows) {
+  return std::int64_t{sizeof(Findings)} + (rows.is_sparse()
+                                               ? sparse_extremes_state_bytes(rows.features())
+                                               : 16 * survey_width(rows.features()));
 }
 
 double largest_safe_value(std::int64_t features, double largest_weight) {
@@ -151,15 +209,8 @@ void check_values(const RowBlock& block, DataType type, std::int64_t features, d
     const Row* end = values + block.count * features;
     const Row* bad = std::find_if(values, end, [&](Row x) { return !(std::abs(x) <= largest); });
     if (bad == end) return;
-    const std::int64_t column = (bad - values) % features;
-    std::string message = std::string(noun) + " " +
-                          std::to_string(block.first + (bad - values) / features) + ", column " +
-                          std::to_string(column);
-    if (!columns.empty()) message += " '" + columns[column] + "'";
-    message += " (counted from 0) is " + to_text(*bad);
-    throw BadInput(message + (std::isfinite(*bad)
-                                  ? ", whose squared distances would overflow; scale the data down"
-                                  : "; every value must be finite, so drop or fill it"));
+    refuse_value(noun, block.first + (bad - values) / features, (bad - values) % features, *bad,
+                 columns);
   });
 }
 
@@ -168,10 +219,8 @@ void check_directions(const RowBlock& block, DataType type, std::int64_t feature
   with_compute_type(type, [&]<class Row>(Row) {
     const Row* row = static_cast<const Row*>(block.values);
     for (std::int64_t i = 0; i < block.count; ++i, row += features) {
-      if (std::any_of(row, row + features, [](Row x) { return x != 0; })) continue;
-      throw BadInput(std::string(noun) + " " + std::to_string(block.first + i) +
-                     " (counted from 0) is all zeros, so it has no direction for the cosine "
-                     "metric; drop it, or use the Euclidean metric");
+      if (std::all_of(row, row + features, [](Row x) { return x == 0; }))
+        refuse_zeros(noun, block.first + i);
     }
   });
 }
@@ -190,7 +239,8 @@ RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> 
   // Where the device finds a bad value, the host finds it again and names it.
   const std::optional<Findings> on_device = survey_on_device(context, facts);
   Findings found = on_device ? *on_device : with_compute_type(rows.type(), [&]<class Row>(Row) {
-    return survey_rows<Row>(context, columns, facts);
+    return rows.is_sparse() ? survey_sparse_rows(context, columns, facts)
+                            : survey_rows<Row>(context, columns, facts);
   });
   found.values.merge(context.team);
   found.weights.merge(context.team);

@@ -24,7 +24,7 @@ struct RowFacts {
 RowFacts scan_rows(const HostPassContext& context, std::span<const std::string> columns);
 
 /// The state that one worker of `scan_rows` needs.
-std::int64_t scan_state_bytes(std::int64_t features);
+std::int64_t scan_state_bytes(const Rows& rows);
 
 /// The magnitude up to which squared distances, times a weight, stay well below overflow.
 double largest_safe_value(std::int64_t features, double largest_weight = 1);

@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/row_kernels.hpp"
 #include "src/data/device_survey.hpp"
+#include "src/data/sparse_statistics.hpp"
 
 namespace tilemeans::detail {
 namespace {
@@ -74,9 +75,13 @@ std::vector<double> mean_per_column(const HostPassContext& context, const RowFac
     if (context.device->sum_columns(rows, terms, sums.span())) return means_of(sums.span());
   }
   const HostPass pass(context, 8 * (limbs + std::ssize(terms.means)));
-  pass.run([&](const RowBlock& block, std::byte* state) {
-    add_block(rows, block, terms, reinterpret_cast<Limb*>(state));
-  });
+  if (rows.is_sparse() && terms.means.empty()) {
+    sum_sparse_columns(pass, rows.features(), terms.format);
+  } else {
+    pass.run([&](const RowBlock& block, std::byte* state) {
+      add_block(rows, block, terms, reinterpret_cast<Limb*>(state));
+    });
+  }
   const std::span total(reinterpret_cast<Limb*>(pass.state(0)), limbs);
   for (int worker = 1; worker < pass.workers(); ++worker) {
     const auto* part = reinterpret_cast<const Limb*>(pass.state(worker));
@@ -88,6 +93,8 @@ std::vector<double> mean_per_column(const HostPassContext& context, const RowFac
 /// A worker's state is its minimums, and then its maximums.
 void find_extremes_with_weight(const HostPassContext& context, ColumnExtremes& found) {
   const Rows& rows = context.rows;
+  if (rows.is_sparse())
+    return find_sparse_extremes(context, Among::rows_with_weight, found.minimum, found.maximum);
   const std::int64_t features = rows.features();
   const HostPass pass(context, 16 * features);
   const auto minimums = [&](int worker) { return reinterpret_cast<double*>(pass.state(worker)); };
@@ -117,6 +124,7 @@ void find_extremes_with_weight(const HostPassContext& context, ColumnExtremes& f
 
 void sum_scatter(const HostPassContext& context, std::span<const double> point, ExactSum& total) {
   const Rows& rows = context.rows;
+  if (rows.is_sparse()) return sum_sparse_scatter(context, point, total);
   const auto distance = row_kernels(rows.type()).distance;
   const HostPass pass(context, sizeof(ExactSum));
   for (int worker = 0; worker < pass.workers(); ++worker) new (pass.state(worker)) ExactSum;
@@ -138,6 +146,7 @@ void sum_scatter(const HostPassContext& context, std::span<const double> point, 
 
 void sum_digests(const HostPassContext& context, std::array<std::uint64_t, 2>& total) {
   const Rows& rows = context.rows;
+  if (rows.is_sparse()) return sum_sparse_digests(context, total);
   const HostPass pass(context, sizeof total);
   pass.run([&](const RowBlock& block, std::byte* state) {
     auto* halves = reinterpret_cast<std::uint64_t*>(state);

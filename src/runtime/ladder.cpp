@@ -47,7 +47,7 @@ void Ladder::select(const Rows& rows, const Job& job, std::int64_t set_aside) {
 bool Ladder::picks_cheaply() const {
   const WholePlan& plan = placement_.plan();
   if (call_.rows.on_device()) return plan.gpu.has_value();
-  return call_.rows.view() != nullptr || plan.residents().row_bytes > 0;
+  return call_.rows.in_host_memory() || plan.residents().row_bytes > 0;
 }
 
 void Ladder::forget_centroids() {

@@ -15,6 +15,7 @@ std::int64_t lower_if_set(std::int64_t budget, std::int64_t limit) {
 /// Whether the CPU would be done before a GPU's context has been made, which takes a good part of a
 /// second. A fit is taken to be some passes, and a row to cost as much as 256 multiply-adds.
 bool is_small(const Job& job, std::int64_t rows) {
+  if (job.sparse) return true;  // A GPU would work on all their zeros too.
   const std::int64_t pass = saturating_product(rows, saturating_product(job.k, job.features) + 256);
   return saturating_product(pass, job.task == Task::label ? 1 : 16) < std::int64_t{1} << 33;
 }

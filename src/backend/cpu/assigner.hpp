@@ -13,7 +13,7 @@ namespace tilemeans::detail {
 /// A back end's context, with the rows that are selected.
 struct CpuContext : BackendContext {
   const Rows* rows;
-  const std::int32_t* imposed_labels = nullptr;  ///< Only the exact assigner heeds them.
+  const std::int32_t* imposed_labels = nullptr;  ///< Only a `MeasuringAssigner` heeds them.
 };
 
 /// Where a block's answers go. Any may be null; `distances` needs `labels`.
@@ -37,7 +37,7 @@ struct Listing {
 /// block functions for every block, from several workers, then `end`.
 class Assigner {
  public:
-  enum class Pass { assigning, seeding, listing };
+  enum class Pass { assigning, seeding, listing, measuring };
 
   virtual ~Assigner() = default;
 
@@ -58,12 +58,22 @@ class Assigner {
                             Neighbour* lists) = 0;
 };
 
-std::unique_ptr<Assigner> make_exact_assigner(const CpuContext& context);
+/// A method that can also give any one distance.
+class MeasuringAssigner : public Assigner {
+ public:
+  /// Writes each row's distances from all centroids.
+  virtual void measure_all(int worker, const RowBlock& block, double* distances) = 0;
+};
+
+std::unique_ptr<MeasuringAssigner> make_exact_assigner(const CpuContext& context);
 
 // These cut their buffers from `arena`.
 std::unique_ptr<Assigner> make_screen_assigner(const CpuContext& context, const Job& job,
                                                const CpuPlan& plan, Arena& arena);
 std::unique_ptr<Assigner> make_box_assigner(const CpuContext& context, const Job& job,
                                             const CpuPlan& plan, Arena& arena);
+/// It reads the rows itself, so its blocks need no values.
+std::unique_ptr<MeasuringAssigner> make_sparse_assigner(const CpuContext& context, const Job& job,
+                                                        const CpuPlan& plan, Arena& arena);
 
 }  // namespace tilemeans::detail

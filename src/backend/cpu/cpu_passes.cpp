@@ -26,10 +26,12 @@ class CpuPasses final : public Passes {
         shared_(arena_, job, plan) {
     for (int worker = 0; worker < plan.workers; ++worker) workers_.emplace_back(arena_, job, plan);
     switch (plan.method) {
-      case CpuMethod::exact: assigner_ = make_exact_assigner(context_); break;
-      case CpuMethod::screen: assigner_ = make_screen_assigner(context_, job, plan, arena_); break;
-      case CpuMethod::boxes: assigner_ = make_box_assigner(context_, job, plan, arena_); break;
+      case CpuMethod::exact: break;
+      case CpuMethod::screen: pruning_ = make_screen_assigner(context_, job, plan, arena_); break;
+      case CpuMethod::boxes: pruning_ = make_box_assigner(context_, job, plan, arena_); break;
+      case CpuMethod::sparse: measuring_ = make_sparse_assigner(context_, job, plan, arena_); break;
     }
+    assigner_ = pruning_ ? pruning_.get() : measuring_.get();
   }
 
   void swap_rows(const Rows& rows) override {
@@ -111,22 +113,11 @@ class CpuPasses final : public Passes {
   }
 
   void all_distances(Centroids centroids, const AllDistancesSink& sink) override {
-    const auto distance = row_kernels(rows().type()).distance;
-    const std::int64_t row_bytes = rows().row_bytes();
+    measuring_->begin(centroids, Assigner::Pass::measuring);
     in_waves(
-        *assigner_,
-        [&](const RowBlock& block, int /*worker*/, std::int64_t at) {
-          double* const out = shared_.wave_distances + at * centroids.count;
-          // Eight centroids stay in the L1 cache while the rows go by.
-          for (std::int64_t first = 0; first < centroids.count; first += 8) {
-            const std::int64_t last = std::min(first + 8, centroids.count);
-            for (std::int64_t i = 0; i < block.count; ++i) {
-              for (std::int64_t c = first; c < last; ++c) {
-                out[i * centroids.count + c] =
-                    distance(block.row(i, row_bytes), centroids[c], centroids.features);
-              }
-            }
-          }
+        *measuring_,
+        [&](const RowBlock& block, int worker, std::int64_t at) {
+          measuring_->measure_all(worker, block, shared_.wave_distances + at * centroids.count);
         },
         [&](std::int64_t first, std::size_t count) {
           sink(first, {shared_.wave_distances, count * centroids.count});
@@ -154,7 +145,7 @@ class CpuPasses final : public Passes {
 
   Assigner& labelling_assigner() {
     context_.imposed_labels = imposed_labels();
-    return imposed_labels() != nullptr ? *exact_ : *assigner_;
+    return imposed_labels() != nullptr ? *measuring_ : *assigner_;
   }
 
   /// Begins its pass. A few short centroids take less time to measure than a row does to screen.
@@ -162,7 +153,7 @@ class CpuPasses final : public Passes {
     const bool are_few = plan_.method == CpuMethod::screen &&
                          plan_.first_level == FirstLevel::by_trial &&
                          some.count * std::max<std::int64_t>(some.features, canonical_lanes) <= 128;
-    Assigner& assigner = are_few ? *exact_ : *assigner_;
+    Assigner& assigner = are_few ? *measuring_ : *assigner_;
     assigner.begin(some, Assigner::Pass::seeding);
     return assigner;
   }
@@ -185,6 +176,10 @@ class CpuPasses final : public Passes {
   RowBlock read_block(std::int64_t index, int worker) const {
     const std::int64_t first = index * plan_.block_rows;
     const std::int64_t count = std::min(plan_.block_rows, rows().count() - first);
+    if (plan_.method == CpuMethod::sparse) {
+      auto* const scratch = reinterpret_cast<double*>(workers_[worker].row_scratch);
+      return {nullptr, rows().read_weights(first, count, scratch), first, count};
+    }
     if (!plan_.caches_rows) return rows().read(first, count, workers_[worker].row_scratch);
 
     std::byte* const values = shared_.cached_rows + first * rows().row_bytes();
@@ -240,8 +235,9 @@ class CpuPasses final : public Passes {
   Arena arena_;
   SharedBuffers shared_;
   std::vector<WorkerBuffers> workers_;
-  std::unique_ptr<Assigner> assigner_;
-  std::unique_ptr<Assigner> exact_ = make_exact_assigner(context_);
+  std::unique_ptr<Assigner> pruning_;
+  std::unique_ptr<MeasuringAssigner> measuring_ = make_exact_assigner(context_);
+  Assigner* assigner_ = nullptr;  ///< The plan's method: one of those two.
   std::mutex counting_;
   PassCounts counts_;
   std::pair<Limb*, std::int64_t> last_sums_{};

@@ -11,7 +11,7 @@
 namespace tilemeans::detail {
 namespace {
 
-class ExactAssigner final : public Assigner {
+class ExactAssigner final : public MeasuringAssigner {
  public:
   explicit ExactAssigner(const CpuContext& context)
       : context_(context),
@@ -86,6 +86,20 @@ class ExactAssigner final : public Assigner {
     }
   }
 
+  void measure_all(int /*worker*/, const RowBlock& block, double* distances) override {
+    const std::int64_t k = centroids_.count;
+    // Eight centroids stay in the L1 cache while the rows go by.
+    for (std::int64_t first = 0; first < k; first += 8) {
+      const std::int64_t last = std::min(first + 8, k);
+      for (std::int64_t i = 0; i < block.count; ++i) {
+        for (std::int64_t c = first; c < last; ++c) {
+          distances[i * k + c] =
+              distance_(block.row(i, row_bytes_), centroids_[c], centroids_.features);
+        }
+      }
+    }
+  }
+
  private:
   static constexpr std::size_t piece_rows = 128;
   using Piece = std::array<double, piece_rows>;
@@ -131,7 +145,7 @@ class ExactAssigner final : public Assigner {
 
 }  // namespace
 
-std::unique_ptr<Assigner> make_exact_assigner(const CpuContext& context) {
+std::unique_ptr<MeasuringAssigner> make_exact_assigner(const CpuContext& context) {
   return std::make_unique<ExactAssigner>(context);
 }
 

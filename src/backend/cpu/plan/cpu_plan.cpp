@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "src/backend/cpu/plan/cpu_workspace.hpp"
 #include "src/backend/cpu/plan/screen_workspace.hpp"
 #include "src/data/rows.hpp"
 
@@ -174,14 +175,52 @@ std::vector<CpuPlan> ladder(const Job& job, bool may_spill, const Tuning& tuning
   return plans;
 }
 
+/// The same for sparse rows, which are never copied.
+std::vector<CpuPlan> sparse_ladder(const Job& job, const Tuning& tuning) {
+  CpuPlan plan;
+  plan.method = CpuMethod::sparse;
+  plan.bound_scale = tuning.bound_scale;
+  const std::int64_t answer_bytes = job.task == Task::transform ? 8 * job.k : 16 * job.listed + 12;
+  const std::int64_t block_rows = std::clamp<std::int64_t>(mebibyte / answer_bytes, 1, 512);
+  set_tiles(job, plan, tuning.row_tile > 0 ? tuning.row_tile : block_rows, job.threads);
+  // Means of rows have no more non-zeros than those, but a model's centroids may.
+  const std::int64_t values = saturating_product(most_centroids(job), job.features);
+  plan.indexed_values = std::min(values, std::max<std::int64_t>(job.sparse->entries, 1 << 16));
+  if (job.task == Task::fit && !job.one_pass && !tuning.no_pruning && job.listed == 0)
+    plan.history = History::in_memory;
+
+  std::vector<CpuPlan> plans{plan};
+  plan.summary.rung = Rung::lean;
+  plan.history = History::none;
+  plans.push_back(plan);
+  while (plan.indexed_values > 0) {
+    plan.indexed_values /= 2;
+    plans.push_back(plan);
+  }
+  plan.summary.rung = Rung::tiled;
+  while (plan.block_rows > 1 || plan.workers > 1) {
+    const bool halve_rows = plan.workers == 1 || plan.block_rows > 64;
+    set_tiles(job, plan, plan.block_rows / (halve_rows ? 2 : 1),
+              plan.workers / (halve_rows ? 1 : 2));
+    plans.push_back(plan);
+  }
+  return plans;
+}
+
 const char* name_of(CpuMethod method) {
-  return method == CpuMethod::exact ? "exact" : method == CpuMethod::screen ? "screen" : "boxes";
+  switch (method) {
+    case CpuMethod::exact: return "exact";
+    case CpuMethod::screen: return "screen";
+    case CpuMethod::boxes: return "boxes";
+    default: return "sparse";
+  }
 }
 
 }  // namespace
 
 CpuPlan plan_cpu(const Job& job, std::int64_t budget, bool may_spill, const Tuning& tuning) {
-  const std::vector<CpuPlan> plans = ladder(job, may_spill, tuning);
+  const std::vector<CpuPlan> plans =
+      job.sparse ? sparse_ladder(job, tuning) : ladder(job, may_spill, tuning);
   const std::int64_t minimum = cpu_peak_bytes(job, plans.back());
   CpuPlan plan = *std::ranges::find_if(plans, [&](const CpuPlan& candidate) {
     return cpu_peak_bytes(job, candidate) <= std::max(budget, minimum);

@@ -1,6 +1,7 @@
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
 
 #include "src/backend/cpu/plan/screen_workspace.hpp"
+#include "src/backend/cpu/plan/sparse_workspace.hpp"
 #include "src/data/rows.hpp"
 
 namespace tilemeans::detail {
@@ -32,7 +33,8 @@ std::int64_t bytes_for_all_workers(const Job& job, const CpuPlan& plan) {
 }  // namespace
 
 WorkerBuffers::WorkerBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
-    : row_scratch(arena.take<std::byte>(plan.block_rows, job.scratch_bytes_per_row)) {
+    : row_scratch(arena.take<std::byte>(
+          plan.block_rows, plan.method == CpuMethod::sparse ? 8 : job.scratch_bytes_per_row)) {
   if (job.candidates > 0) {
     seed_distances = arena.take<double>(plan.block_rows);
     gains = arena.take<Limb>(job.candidates);
@@ -105,6 +107,8 @@ std::int64_t bound_groups(const Job& job, const CpuPlan& plan) {
 std::int64_t cpu_workspace_bytes(const Job& job, const CpuPlan& plan) {
   const std::int64_t common = bytes_for_all_workers<SharedBuffers, WorkerBuffers>(job, plan);
   if (plan.method == CpuMethod::exact) return common;
+  if (plan.method == CpuMethod::sparse)
+    return common + bytes_for_all_workers<SharedSparseBuffers, SparseBuffers>(job, plan);
   return common + (plan.method == CpuMethod::screen
                        ? bytes_for_all_workers<SharedScreenBuffers, ScreenBuffers>(job, plan)
                        : bytes_for_all_workers<SharedBoxBuffers, BoxBuffers>(job, plan));

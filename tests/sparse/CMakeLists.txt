@@ -1,0 +1,1 @@
+tilemeans_add_tests(sparse)
