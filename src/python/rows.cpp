@@ -141,6 +141,21 @@ Input view_of(const Matrix& matrix, std::span<const double> weights) {
   }
 }
 
+template <class T, class Index>
+Input view_of(const SparseArrays& sparse, std::span<const double> weights) {
+  return {SparseView<T, Index>{static_cast<const T*>(sparse.values.data()),
+                               static_cast<const Index*>(sparse.columns.data()),
+                               static_cast<const Index*>(sparse.row_starts.data()),
+                               sparse.row_starts.shape_ptr()[0] - 1, sparse.features},
+          weights};
+}
+
+template <class T>
+Input view_of(const SparseArrays& sparse, std::span<const double> weights) {
+  return sparse.columns.itemsize() == 4 ? view_of<T, std::int32_t>(sparse, weights)
+                                        : view_of<T, std::int64_t>(sparse, weights);
+}
+
 }  // namespace
 
 Rows::Rows(Matrix matrix, bool holds_bfloat16)
@@ -152,8 +167,14 @@ Rows::Rows(std::vector<std::vector<Chunk>> columns, bool as_float32)
 Rows::Rows(nb::callable read, std::int64_t rows, std::int64_t features, DataType type)
     : source_(std::make_shared<SliceSource>(std::move(read), rows, features, type)) {}
 
+Rows::Rows(SparseArrays sparse) : sparse_(std::move(sparse)) {}
+
 Input Rows::input(std::span<const double> weights) const {
   if (source_) return {*source_, weights};
+  if (sparse_) {
+    return sparse_->values.itemsize() == 4 ? view_of<float>(*sparse_, weights)
+                                           : view_of<double>(*sparse_, weights);
+  }
   const nb::dlpack::dtype type = holds_bfloat16_ ? bfloat16 : matrix_.dtype();
   if (type == nb::dtype<float>()) return view_of<float>(matrix_, weights);
   if (type == nb::dtype<double>()) return view_of<double>(matrix_, weights);
@@ -182,7 +203,13 @@ void bind_rows(nb::module_& module) {
       .def(nb::init<std::vector<std::vector<Chunk>>, bool>())
       .def(nb::init<nb::callable, std::int64_t, std::int64_t, DataType>())
       .def_static("of_bfloat16", [](Matrix bits) { return Rows(std::move(bits), true); })
+      .def_static("of_sparse",
+                  [](Flat values, Flat columns, Flat row_starts, std::int64_t features) {
+                    return Rows(SparseArrays{std::move(values), std::move(columns),
+                                             std::move(row_starts), features});
+                  })
       .def_rw("names", &Rows::names)
+      .def_prop_ro("is_sparse", [](const Rows& rows) { return rows.input().is_sparse(); })
       .def_prop_ro("count", [](const Rows& rows) { return rows.input().rows(); })
       .def_prop_ro("features", [](const Rows& rows) { return rows.input().features(); })
       .def_prop_ro("dtype", [](const Rows& rows) {

@@ -84,7 +84,7 @@ def test_weights_on_the_gpu(to_gpu):
     ours, expected = fit(to_gpu(X), to_gpu(WEIGHTS)), fit(X, WEIGHTS, device="cpu")
     assert_same_fit(ours, expected)
     assert ours.score(to_gpu(X), sample_weight=to_gpu(WEIGHTS)) == -expected.inertia_
-    with pytest.raises(BadInput, match="sample_weight.shape"):
+    with pytest.raises(BadInput, match=r"sample_weight\.shape"):
         fit(to_gpu(X), to_gpu(WEIGHTS[1:]))
 
 

@@ -13,7 +13,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy import sparse
 
 from tilemeans import BadInput, DeviceUnavailable, InvalidArgument, KMeans
 from tilemeans._data import as_rows
@@ -250,14 +249,6 @@ def test_a_missing_value_is_placed(x):
 def test_a_column_that_is_not_numbers_is_named(table, values):
     with pytest.raises(BadInput, match="column 'odd'"):
         KMeans(1).fit(table({"a": [1, 2], "odd": values}))
-
-
-@pytest.mark.parametrize(
-    "x", [sparse.csr_array(COUNTS), pd.DataFrame.sparse.from_spmatrix(sparse.csr_matrix(COUNTS))]
-)
-def test_sparse_input_is_refused(x):
-    with pytest.raises(TypeError, match=r"Sparse input is not supported.*toarray"):
-        KMeans(2).fit(x)
 
 
 def test_a_gpu_array_goes_to_the_gpu_back_end():

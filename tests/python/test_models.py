@@ -66,9 +66,12 @@ def test_bad_files_raise_typed_errors(blobs, tmp_path):
         KMeans.load(file)
 
 
+PAGES = "python", "migrating", "algorithms", "indexes", "examples"
+
+
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/algorithms.md", "docs/indexes.md", "docs/examples.md"],
+    ["README.md", *(f"docs/{name}.md" for name in PAGES)],
 )
 def test_documented_examples_run(page, checkout, tmp_path, run_python):
     (tmp_path / "data").symlink_to(checkout / "data")

@@ -11,16 +11,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from tilemeans import InvalidArgument, KMeans
+from tilemeans import InvalidArgument, KMeans, MiniBatchKMeans
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_check_estimator():
-    # scikit-learn excuses its own KMeans from this one: repeating rows changes the seeding.
-    excused = {"check_sample_weight_equivalence_on_dense_data": "seeding draws rows"}
-    results = check_estimator(KMeans(2, n_init=2, max_iter=5), expected_failed_checks=excused)
-    assert sum(result["status"] == "passed" for result in results) > 50
-    check_dataframe_column_names_consistency("KMeans", KMeans(2))
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_check_estimator(kind):
+    # scikit-learn excuses its own classes from these: repeating rows changes the seeding.
+    excused = {
+        f"check_sample_weight_equivalence_on_{form}_data": "seeding draws rows"
+        for form in ("dense", "sparse")
+    }
+    results = check_estimator(kind(2, n_init=2, max_iter=5), expected_failed_checks=excused)
+    passed = [result["check_name"] for result in results if result["status"] == "passed"]
+    assert len(passed) > 50
+    assert {"check_estimator_sparse_array", "check_estimator_sparse_tag"} <= set(passed)
+    check_dataframe_column_names_consistency(kind.__name__, kind(2))
 
 
 def test_has_every_parameter_method_and_attribute(blobs):

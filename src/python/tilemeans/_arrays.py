@@ -108,4 +108,29 @@ def from_array(x: Any, names: Sequence[object] = ()) -> Rows:
 
 
 def from_sparse(x: Any) -> Rows:
-    raise TypeError("Sparse input is not supported")
+    """In place if it is CSR of float32 or float64."""
+    if len(x.shape) != 2 or x.shape[1] == 0 or not holds_numbers(x.dtype):
+        raise BadInput(
+            f"X must be rows x features of real numbers, but is {x.dtype} of shape {x.shape}"
+        )
+    x = x.tocsr()
+    values, columns, starts = x.data, x.indices, x.indptr
+    # The library gets pointers, so it cannot tell where the arrays end.
+    if (
+        starts.shape != (x.shape[0] + 1,)
+        or starts.min() < 0
+        or starts.max() > min(len(values), len(columns))
+    ):
+        raise BadInput("X is a damaged sparse matrix: its indptr does not suit its shape and data")
+    if values.dtype.kind in "iu" and values.itemsize == 8 and len(values) > 0:
+        for place in values.argmin(), values.argmax():
+            if abs(int(values[place])) > LARGEST_EXACT_INTEGER:
+                raise too_wide(int(columns[place]), values[place])
+    value_type = np.float64 if stored_type(values.dtype) == np.float64 else np.float32
+    index_type = np.int32 if columns.dtype == starts.dtype == np.int32 else np.int64
+    return Rows.of_sparse(
+        np.require(values, value_type, "CA"),
+        np.require(columns, index_type, "CA"),
+        np.require(starts, index_type, "CA"),
+        x.shape[1],
+    )

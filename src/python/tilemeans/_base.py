@@ -37,6 +37,8 @@ from ._parameters import callbacks_of, execution_of, metric_of, whole_number
 
 _Self = TypeVar("_Self", bound="BaseKMeans")
 _Path = str | PathLike[str]
+# Annotations describe the default `output_type`.
+_Take = Callable[[NDArray[Any]], NDArray[Any]]
 _Outcome = tuple[
     _native.Model, NDArray[np.int32], float, int, float, Report, _native.Algorithm, bool
 ]
@@ -196,7 +198,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         """Each row's nearest centre; ties go to the lowest index."""
         check_is_fitted(self, "cluster_centers_")
         rows, execution = self._checked_rows(X), execution_of(self)
-        take = Destination(self.output_type, X).take
+        take: _Take = Destination(self.output_type, X).take
         centers: object = self.cluster_centers_
         if (
             type(centers) is np.ndarray
@@ -223,7 +225,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         """
         model, rows = self._model(), self._checked_rows(X)
         centers = np.asarray(self.cluster_centers_)
-        take = Destination(self.output_type, X).take
+        take: _Take = Destination(self.output_type, X).take
         shape = rows.count, whole_number("n", n, most=len(centers))
         distances = np.empty(shape, np.result_type(rows.dtype, centers))
         labels = np.empty(shape, np.int32)
@@ -234,7 +236,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         """The distance, not squared, from each row to each centre."""
         model, rows = self._model(), self._checked_rows(X)
         centers = np.asarray(self.cluster_centers_)
-        take = Destination(self.output_type, X).take
+        take: _Take = Destination(self.output_type, X).take
         distances = np.empty((rows.count, len(centers)), np.result_type(rows.dtype, centers))
         warn_of(model.transform(rows, execution_of(self), distances))
         return take(distances)

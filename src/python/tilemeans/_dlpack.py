@@ -79,7 +79,7 @@ class Destination:
             raise InvalidArgument(
                 f"The 'output_type' parameter must be 'numpy' or 'input'. Got {output_type!r}."
             )
-        self._like = x if output_type == "input" and is_foreign(x) else None
+        self._like: Any = x if output_type == "input" and is_foreign(x) else None
         self._is_tensor = is_instance(self._like, "torch", "Tensor")
         self._is_cupy = is_instance(self._like, "cupy", "ndarray")
         self._labels: Any = None

@@ -92,7 +92,7 @@ class Progress:
 class Iteration:
     """One finished iteration, from 1.
 
-    `centroids()` and `weights()`, the weight of the rows behind each, work during the callback only.
+    `centroids()` and their clusters' `weights()` work during the callback only.
     """
 
     restart: int

@@ -206,7 +206,7 @@ class _Training:
 def _weighed_by_length(
     x: NDArray[Any], weights: NDArray[np.float64] | None
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """FAISS sums rows as they are, and the cosine metric as directions, which these weights undo."""
+    """FAISS sums rows as they are. The cosine metric sums directions, which these weights undo."""
     lengths = lengths_of(x)
     for row in np.flatnonzero(~np.isfinite(lengths))[:1]:
         raise BadInput(f"row {row} (counted from 0) holds NaN or an infinity")
