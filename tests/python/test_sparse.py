@@ -75,8 +75,8 @@ def test_other_callers():
     x = sparse.csr_array(DENSE)
     many = fit_many([x, DENSE], 4, random_state=0)
     np.testing.assert_array_equal(*many.centroids)
-    codes = [ProductQuantizer(3, 4, random_state=0).fit(rows).encode(rows) for rows in (x, DENSE)]
-    np.testing.assert_array_equal(*codes)
+    with pytest.raises(TypeError, match=r"Sparse input is not supported.*toarray"):
+        ProductQuantizer(3, 4).fit(x)
 
 
 def test_rows_are_neither_made_dense_nor_changed():

@@ -61,7 +61,7 @@ class _Quantizer(BaseEstimator):
         """Find the codebooks. If it fails or is interrupted, an earlier fit stays as it was."""
         count = whole_number(self._count_name, getattr(self, self._count_name))
         options = quantizer_options_of(self)
-        rows = as_rows(X, self.spill_dir)
+        rows = self._dense_rows(X)
         features = BaseEstimator()
         check_features(features, X, rows, reset=True)
         self._fitted = self._kind.fit(rows, as_weights(sample_weight, rows.count), count, options)
@@ -79,7 +79,7 @@ class _Quantizer(BaseEstimator):
     def encode(self, X: Any) -> NDArray[np.unsignedinteger[Any]]:
         """Each row's nearest code in each codebook, as an array of rows x codebooks."""
         check_is_fitted(self, "_fitted")
-        rows = as_rows(X, self.spill_dir)
+        rows = self._dense_rows(X)
         check_features(self, X, rows, reset=False)
         return self._fitted.encode(rows, execution_of(self)).reshape(rows.count, -1)
 
@@ -120,6 +120,12 @@ class _Quantizer(BaseEstimator):
         quantizer._fitted = fitted
         quantizer.n_features_in_ = fitted.features
         return quantizer
+
+    def _dense_rows(self, X: Any) -> _native.Rows:
+        rows = as_rows(X, self.spill_dir)
+        if rows.is_sparse:
+            raise TypeError("Sparse input is not supported by quantizers; pass X.toarray().")
+        return rows
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         for name in self._get_param_names():
