@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import zarr
-from pyarrow import dataset, feather, parquet
+from pyarrow import feather, parquet
 
 from test_inputs import COUNTS, NAMES, assert_same_fit
-from tilemeans import BadInput, InvalidArgument, IoError, KMeans, ProductQuantizer
+from tilemeans import BadInput, Files, InvalidArgument, IoError, KMeans, ProductQuantizer
 
 X = COUNTS.astype(np.float32)
 
@@ -84,11 +84,34 @@ def test_more_files_than_stay_open_and_an_empty_one(tmp_path):
     assert_same_fit(tmp_path, np.concatenate([np.load(f) for f in sorted(tmp_path.iterdir())]))
 
 
-def test_columns_are_matched_by_name_and_can_be_chosen(tmp_path):
+def test_columns_are_matched_by_name(tmp_path):
     parquet.write_table(table(X[:200]), tmp_path / "0.parquet")
     parquet.write_table(table(X[200:]).select([2, 0, 1]), tmp_path / "1.parquet")
     assert_same_fit(tmp_path, X)
-    assert_same_fit(dataset.dataset(tmp_path).scanner(columns=["c", "a"]), X[:, [2, 0]])
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather", "csv"])
+def test_columns_can_be_chosen(form, tmp_path):
+    file = tmp_path / f"x.{form}"
+    frame = pd.DataFrame(COUNTS, columns=["a", "b", "id"]).assign(town="Ely, Cambs")
+    getattr(frame, f"to_{form}")(file)
+    fitted = assert_same_fit(Files(file, ["id", "a"]), COUNTS[:, [2, 0]])
+    assert list(fitted.feature_names_in_) == ["id", "a"]
+    with pytest.raises(BadInput, match=r"no single column 'z' among.*'town'"):
+        KMeans(1).fit(Files(file, ["a", "z"]))
+
+
+def test_a_choice_that_cannot_be_met(tmp_path):
+    parquet.write_table(embeddings(X), tmp_path / "x.parquet")
+    np.save(tmp_path / "x.npy", X)
+    for source, message in [
+        (Files(tmp_path / "x.parquet", ["id", "e"]), "must be the only one"),
+        (Files(tmp_path / "x.parquet", ["id", "id"]), "distinct names"),
+        (Files(tmp_path / "x.npy", ["0"]), "no named columns"),
+        ("", "not a path"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            KMeans(1).fit(source)
 
 
 def test_the_command_line_reads_the_same_rows(tmp_path, kmeans_cli):
@@ -183,7 +206,7 @@ def columns(**values):
         ({"a.parquet": b"PAR1 and no more"}, r"a\.parquet' cannot be read"),
         ({"a.parquet": columns(a=[1.0, None])}, r"a\.parquet': row 1 .* 'a' is missing"),
         ({"a.parquet": columns(a=[1], town=["x"])}, "'town' is of type string"),
-        ({"a.parquet": columns(a=[1], user_id=[7])}, r"'user_id' seems to name.*scanner"),
+        ({"a.parquet": columns(a=[1], user_id=[7])}, r"'user_id' seems to name.*Files"),
         ({"a.parquet": columns(a=[[1]], b=[[2]])}, "all hold lists"),
         ({"a.parquet": columns(e=[[1], [2], [3, 4]])}, r"row 2 .* 'e' has a list of 2"),
         ({"a.pq": columns(e=[[1]]), "b.pq": columns(e=[[1, 2]])}, r"b\.pq': row 0 .* list of 2"),

@@ -26,6 +26,7 @@ from ._events import (
     Report,
     Timings,
 )
+from ._files import Files
 from ._many import ManyFits, fit_many
 from ._minibatch import MiniBatchKMeans
 from ._quantizers import ProductQuantizer, ResidualQuantizer
@@ -40,6 +41,7 @@ __all__ = [
     "DeviceUnavailable",
     "Error",
     "Fallback",
+    "Files",
     "FitStart",
     "InvalidArgument",
     "IoError",

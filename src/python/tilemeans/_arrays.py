@@ -129,8 +129,8 @@ def from_sparse(x: Any) -> Rows:
     value_type = np.float64 if stored_type(values.dtype) == np.float64 else np.float32
     index_type = np.int32 if columns.dtype == starts.dtype == np.int32 else np.int64
     return Rows.of_sparse(
-        np.require(values, value_type, "CA"),
-        np.require(columns, index_type, "CA"),
-        np.require(starts, index_type, "CA"),
+        np.require(values, value_type, ("C", "A")),
+        np.require(columns, index_type, ("C", "A")),
+        np.require(starts, index_type, ("C", "A")),
         x.shape[1],
     )

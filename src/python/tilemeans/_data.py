@@ -14,17 +14,12 @@ from sklearn.utils.validation import validate_data
 from ._arrays import from_array, from_sparse, is_instance
 from ._dlpack import from_dlpack, is_foreign, is_on_gpu, weights_on_host
 from ._errors import BadInput, InvalidArgument
-from ._files import from_path
+from ._files import Files, from_files
 from ._native import Rows
 from ._slices import from_stored_array
-from ._table_files import from_scanner
 from ._tables import from_list_column, from_table, is_list_column, is_table
 
 _Path = str | PathLike[str]
-
-
-def _is_scanner(x: object) -> bool:
-    return is_instance(x, "pyarrow.dataset", "Dataset", "Scanner")
 
 
 def _read(x: Any, spill_dir: _Path | None) -> Rows:
@@ -36,10 +31,8 @@ def _read(x: Any, spill_dir: _Path | None) -> Rows:
         return from_table(x)
     if is_list_column(x):
         return from_list_column(x)
-    if isinstance(x, str | PathLike):
-        return from_path(x, spill_dir)
-    if _is_scanner(x):
-        return from_scanner(x, spill_dir)
+    if isinstance(x, str | PathLike | Files):
+        return from_files(x if isinstance(x, Files) else Files(x), spill_dir)
     if is_instance(x, "h5py", "Dataset") or is_instance(x, "zarr", "Array"):
         return from_stored_array(x)
     if is_instance(x, "h5py", "Group") or is_instance(x, "zarr", "Group"):
@@ -62,7 +55,7 @@ def as_rows(x: Any, spill_dir: _Path | None = None, *, may_be_empty: bool = Fals
 def for_callable_init(x: Any, rows: Rows) -> Any:
     """X as scikit-learn gives it to an `init` that is a function."""
     is_plain = not (rows.names or is_list_column(x) or is_on_gpu(x))
-    if not is_plain or isinstance(x, str | PathLike) or _is_scanner(x):
+    if not is_plain or isinstance(x, str | PathLike | Files):
         raise InvalidArgument(
             "a callable init needs X as an array or a table of numbers on the host; "
             "call it yourself, and pass its centres as init"
@@ -73,6 +66,7 @@ def for_callable_init(x: Any, rows: Rows) -> Any:
 def check_features(estimator: object, x: Any, rows: Rows, reset: bool) -> None:
     """Sets or checks `n_features_in_` and `feature_names_in_`, as scikit-learn does."""
     if names := rows.names:
+        # scikit-learn takes names only from a table, so make an empty one.
         if "pandas" in sys.modules:
             x = sys.modules["pandas"].DataFrame(np.empty((0, len(names))), columns=names)
         elif "pyarrow" in sys.modules:
@@ -81,7 +75,9 @@ def check_features(estimator: object, x: Any, rows: Rows, reset: bool) -> None:
             x = sys.modules["polars"].DataFrame(schema=names)
     elif is_instance(x, "pyarrow", "RecordBatch"):
         x = sys.modules["pyarrow"].Table.from_batches([x])
-    described = x if hasattr(x, "columns") else np.empty((0, rows.features))
+    described = (
+        x if hasattr(x, "columns") and not isinstance(x, Files) else np.empty((0, rows.features))
+    )
     validate_data(estimator, described, skip_check_array=True, reset=reset)
 
 

@@ -1,7 +1,8 @@
 """A path as rows: finds the files, and maps those that hold a plain matrix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import holds_numbers
-from ._errors import BadInput, IoError
+from ._errors import BadInput, InvalidArgument, IoError
 from ._native import Rows
 from ._slices import from_blocks, from_matrices
 from ._table_files import from_table_files, is_table_file
@@ -29,6 +30,23 @@ _WAYS_OUT = {
 _NO_DATA = re.compile(r"[._].*|(readme|licen[cs]e)(\..*)?|.*\.(crc|md5|sha256)", re.IGNORECASE)
 _TABLE_LOGS = {"_delta_log", "_spark_metadata", "_versions", ".hoodie"}
 _MOST_OPEN_FILES = 64
+
+
+@dataclass(frozen=True)
+class Files:
+    """A table's file or folder as X, with the columns that are its features, in that order."""
+
+    path: str | PathLike[str]
+    columns: Sequence[str] | None = None
+
+
+def _chosen_columns(source: Files) -> list[str] | None:
+    if source.columns is None:
+        return None
+    names = [source.columns] if isinstance(source.columns, str) else list(source.columns)
+    if not names or not all(isinstance(n, str) for n in names) or len(set(names)) < len(names):
+        raise InvalidArgument(f"columns must be one or more distinct names, but is {names}")
+    return names
 
 
 def _is_matrix_file(file: Path) -> bool:
@@ -117,7 +135,10 @@ def _from_matrix_files(files: list[Path]) -> Rows:
     return from_blocks(block, counts, first.shape[1], np.result_type(*types))
 
 
-def from_path(path: str | PathLike[str], spill_dir: str | PathLike[str] | None) -> Rows:
+def from_files(source: Files, spill_dir: str | PathLike[str] | None) -> Rows:
+    path, chosen = source.path, _chosen_columns(source)
+    if path == "":  # Path would take it for the current folder.
+        raise BadInput("X is an empty string, not a path")
     try:
         files = list(_files_in(Path(path)))
         if not files:
@@ -126,7 +147,9 @@ def from_path(path: str | PathLike[str], spill_dir: str | PathLike[str] | None) 
             if _is_matrix_file(file) != _is_matrix_file(files[0]):
                 raise BadInput(f"'{files[0]}' and '{file}' are an array and a table; keep one kind")
         if _is_matrix_file(files[0]):
+            if chosen is not None:
+                raise InvalidArgument(f"'{files[0]}' is an array, which has no named columns")
             return _from_matrix_files(files)
     except OSError as error:
         raise IoError(f"cannot read '{error.filename or path}': {error.strerror}") from error
-    return from_table_files(files, spill_dir)
+    return from_table_files(files, chosen, spill_dir)

@@ -47,7 +47,7 @@ class MiniBatchKMeans(BaseKMeans):
     n_init : "auto" or int, default="auto"
         "auto" is 3 for "random" or a callable, and otherwise 1. Each start is fitted to the end.
     reassignment_ratio : float, default=0.01
-        Has no effect: a starved cluster moves whenever that lowers the inertia.
+        Has no effect: starved clusters are revived by a rule of their own.
     metric, device, gpu_method, n_threads, device_memory, host_memory, spill_dir, callbacks, \
 checkpoint_dir, checkpoint_every, resume, overwrite, output_type
         As for `KMeans`.

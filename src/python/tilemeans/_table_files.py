@@ -29,15 +29,26 @@ _ARROW = re.compile(r".*\.(arrow|feather)", re.IGNORECASE)
 _CSV = re.compile(r".*\.(?i:csv|tsv)(\.(gz|bz2|lz4|zst))?")
 _ROW_NAMES = re.compile(r"|Unnamed: 0|(?i:id|index|.*[_ ]id)|.*[a-z](Id|ID)")
 _BATCH_VALUES = 2**19
-_CHOOSE = "choose the columns with pyarrow.dataset.dataset(path).scanner(columns=[...])"
+_CHOOSE = "To choose the columns, pass tilemeans.Files(path, columns=[...])"
 
 
 def is_table_file(file: Path) -> bool:
     return any(pattern.fullmatch(file.name) for pattern in (_PARQUET, _ARROW, _CSV))
 
 
-def _features_of(schema: Any) -> list[str]:
+def _checked_choice(schema: Any, chosen: list[str]) -> list[str]:
+    for name in chosen:
+        if schema.names.count(name) != 1:
+            raise BadInput(f"there is no single column {name!r} among {schema.names}")
+        if is_arrow_list(schema.field(name).type) and len(chosen) > 1:
+            raise BadInput(f"column {name!r} holds lists, so it must be the only one")
+    return chosen
+
+
+def _features_of(schema: Any, chosen: list[str] | None) -> list[str]:
     """A column of lists is clustered alone, as by kmeans-cli. Otherwise all but an index are."""
+    if chosen is not None:
+        return _checked_choice(schema, chosen)
     lists = [field.name for field in schema if is_arrow_list(field.type)]
     if len(lists) > 1:
         raise BadInput(f"the columns {lists} all hold lists")
@@ -50,11 +61,11 @@ def _features_of(schema: Any) -> list[str]:
     return names
 
 
-def _parquet_batches(file: Path) -> Iterator[Any]:
+def _parquet_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as reader:
-        names = _features_of(reader.schema_arrow)
+        names = _features_of(reader.schema_arrow, chosen)
         # One reader for all row groups would keep the buffers of each.
         for index in range(reader.num_row_groups):
             group = reader.metadata.row_group(index)
@@ -64,14 +75,14 @@ def _parquet_batches(file: Path) -> Iterator[Any]:
                 yield batch.select(names)
 
 
-def _arrow_batches(file: Path) -> Iterator[Any]:
+def _arrow_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
     import pyarrow
 
     with pyarrow.memory_map(str(file)) as source:
         is_stream = source.read(6) != b"ARROW1"
         source.seek(0)
         reader = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(source)
-        names = _features_of(reader.schema)
+        names = _features_of(reader.schema, chosen)
         batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
         for batch in batches:
             yield batch.select(names)
@@ -115,7 +126,7 @@ def _parse_numbers(name: str, cells: Any, first_row: int) -> Any:
     return numbers
 
 
-def _csv_batches(file: Path) -> Iterator[Any]:
+def _csv_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
     import pyarrow
     import pyarrow.csv
 
@@ -129,23 +140,24 @@ def _csv_batches(file: Path) -> Iterator[Any]:
     names = cells if has_header else [str(index) for index in range(len(cells))]
     # Types that were guessed from the first block could not hold a later one.
     schema = pyarrow.schema([(name, pyarrow.string()) for name in names])
-    _features_of(schema)
+    features = _features_of(schema, chosen)
     first_row = 0
     for batch in pyarrow.csv.open_csv(
         file,
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=int(has_header)),
         pyarrow.csv.ParseOptions(delimiter=delimiter),
-        pyarrow.csv.ConvertOptions(column_types=schema),
+        pyarrow.csv.ConvertOptions(column_types=schema, include_columns=features),
     ):
-        yield pyarrow.record_batch([_parse_numbers(n, batch[n], first_row) for n in names], names)
+        numbers = [_parse_numbers(name, batch[name], first_row) for name in features]
+        yield pyarrow.record_batch(numbers, features)
         first_row += len(batch)
 
 
-def _batches(file: Path) -> Iterator[Any]:
+def _batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
     if _PARQUET.fullmatch(file.name):
-        yield from _parquet_batches(file)
+        yield from _parquet_batches(file, chosen)
     else:
-        yield from (_arrow_batches if _ARROW.fullmatch(file.name) else _csv_batches)(file)
+        yield from (_arrow_batches if _ARROW.fullmatch(file.name) else _csv_batches)(file, chosen)
 
 
 def _spill_folder(spill_dir: _Path | None) -> _Path:
@@ -219,29 +231,31 @@ class _Spool:
         return np.ascontiguousarray(matrix, self._dtype)
 
 
-def _naming_errors(place: str, pieces: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+def _naming_errors(file: Path, pieces: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
     from pyarrow import ArrowException
 
     try:
         yield from pieces
     except BadInput as error:
-        raise BadInput(f"{place}: {error}. To leave some out, {_CHOOSE}") from error
+        raise BadInput(f"'{file}': {error}. {_CHOOSE}") from error
     except OSError as error:
         # pyarrow also reports damaged contents in this way, but with no number.
-        raise (IoError if error.errno else BadInput)(f"{place} cannot be read: {error}") from error
+        raise (IoError if error.errno else BadInput)(f"'{file}' cannot be read: {error}") from error
     except MemoryError:
         raise
     except (ArrowException, ValueError) as error:
-        raise BadInput(f"{place} cannot be read: {error}") from error
+        raise BadInput(f"'{file}' cannot be read: {error}") from error
 
 
-def _spooled(tables: Iterable[tuple[str, Iterable[Any]]], spill_dir: _Path | None) -> Rows:
+def from_table_files(files: list[Path], chosen: list[str] | None, spill_dir: _Path | None) -> Rows:
+    if not find_spec("pyarrow"):
+        raise ImportError(f"reading '{files[0]}' needs pyarrow: pip install 'tilemeans[files]'")
     folder = _spill_folder(spill_dir)
     try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            spool = _Spool(file)
-            for place, batches in tables:
-                for matrix in _naming_errors(place, spool.pieces(batches)):
+        with tempfile.TemporaryFile(dir=folder) as decoded:
+            spool = _Spool(decoded)
+            for file in files:
+                for matrix in _naming_errors(file, spool.pieces(_batches(file, chosen))):
                     spool.write(matrix)
             return spool.rows()
     except IoError:
@@ -251,14 +265,3 @@ def _spooled(tables: Iterable[tuple[str, Iterable[Any]]], spill_dir: _Path | Non
             f"cannot keep the decoded rows in '{folder}': {error.strerror}; "
             "choose another spill_dir"
         ) from error
-
-
-def from_table_files(files: list[Path], spill_dir: _Path | None) -> Rows:
-    if not find_spec("pyarrow"):
-        raise ImportError(f"reading '{files[0]}' needs pyarrow: pip install 'tilemeans[files]'")
-    return _spooled(((f"'{file}'", _batches(file)) for file in files), spill_dir)
-
-
-def from_scanner(source: Any, spill_dir: _Path | None) -> Rows:
-    """A pyarrow Dataset or Scanner. All its columns are features."""
-    return _spooled([("X", source.to_batches())], spill_dir)
