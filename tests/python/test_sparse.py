@@ -80,7 +80,8 @@ def test_other_callers():
 
 
 def test_rows_are_neither_made_dense_nor_changed():
-    x = sparse.random_array((20_000, 20_000), density=1e-3, format="csr", random_state=0)
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((20_000, 20_000), density=1e-3, format="csr", random_state=rng)
     for array in (x.data, x.indices, x.indptr):
         array.flags.writeable = False
     tracemalloc.start()
