@@ -26,7 +26,9 @@ from ._events import (
     Report,
     Timings,
 )
+from ._files import Files
 from ._many import ManyFits, fit_many
+from ._minibatch import MiniBatchKMeans
 from ._quantizers import ProductQuantizer, ResidualQuantizer
 
 __version__: str = _native.version()
@@ -39,6 +41,7 @@ __all__ = [
     "DeviceUnavailable",
     "Error",
     "Fallback",
+    "Files",
     "FitStart",
     "InvalidArgument",
     "IoError",
@@ -47,6 +50,7 @@ __all__ = [
     "LaunchFailure",
     "ManyFits",
     "MethodRate",
+    "MiniBatchKMeans",
     "OutOfMemory",
     "Plan",
     "ProductQuantizer",
