@@ -84,8 +84,8 @@ std::optional<std::int64_t> spilled_to_memory(const Rows& rows, const Options& o
 
 std::int64_t store_bytes(const Rows& rows, const FitSchedule& schedule, bool weighted) {
   return RowSelector::list_bytes(schedule, weighted) +
-         Partition::bytes(rows, schedule, rows.in_host_memory()) +
-         SizeLimits::bytes(schedule) + optimum_bytes(schedule);
+         Partition::bytes(rows, schedule, rows.in_host_memory()) + SizeLimits::bytes(schedule) +
+         optimum_bytes(schedule);
 }
 
 CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held,
@@ -103,11 +103,10 @@ FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& option
   Job scanned = whole;  // Gathering reads one row, as the smallest scan does.
   scanned.scratch_bytes_per_row =
       std::max(whole.scratch_bytes_per_row, widest.scratch_bytes_per_row);
-  needs =
-      call_needs(rows, scanned,
-                 arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
-                     fit_result_bytes(whole, options),
-                 std::max(scan_state_bytes(rows), statistics_state_bytes(whole.sums)));
+  needs = call_needs(rows, scanned,
+                     arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
+                         fit_result_bytes(whole, options),
+                     std::max(scan_state_bytes(rows), statistics_state_bytes(whole.sums)));
   needs.state_bytes = arrays.state;
   needs.keeps_arrays_on_host = schedule.has_limits();
   needs.scratch_bytes = arrays.scratch;

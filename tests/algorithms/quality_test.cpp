@@ -166,6 +166,21 @@ TEST(PartialFit, ComesNearAFitOfTheWholeStream) {
   }
 }
 
+TEST(PartialFit, UsesEveryClusterThoughSeedsCoincideAndTheBatchRepeats) {
+  std::vector<double> values = blobs(100, 4, 50, 8).values;
+  std::fill_n(values.begin(), values.size() / 2, 0);
+  const Table table(values, 4);
+  std::optional<Model> first;
+  for (const Way& way : every_way()) {
+    const Options options{.k = 20, .init = Init::random, .execution = way.execution};
+    Result last = partial_fit(table.input(), options);
+    for (int batch = 0; batch < 3; ++batch) last = partial_fit(table.input(), options, last.model);
+    EXPECT_GT(std::ranges::min(last.cluster_sizes), 0) << way.name;
+    if (!first) first = last.model;
+    EXPECT_EQ(last.model.to_bytes(), first->to_bytes()) << way.name;
+  }
+}
+
 TEST(PartialFit, RemembersTheWeightBehindASavedModel) {
   const Model fitted = fit(Table({-1, 0, 1, 99, 100, 101}).input(), on_cpu({.k = 2})).model;
   const Model saved = Model::from_bytes(fitted.to_bytes());

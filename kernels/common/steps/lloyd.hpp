@@ -13,12 +13,14 @@ struct FindEmpty {
   ClusterSums sums;
   Ranked* ranking;
   Limb* count;
+  const double* earlier_weights = nullptr;  ///< If given, a cluster that has some is not empty.
 
   std::int64_t items() const { return sums.count; }
 
   template <class Lanes>
   TILEMEANS_HOST_DEVICE void run(std::int64_t cluster) const {
-    const bool empty = sums.is_empty(cluster);
+    const bool empty =
+        sums.is_empty(cluster) && (earlier_weights == nullptr || earlier_weights[cluster] == 0);
     ranking[cluster] = {empty ? 0.0 : 1.0, cluster};
     if (empty) Lanes::add(count, 1);
   }

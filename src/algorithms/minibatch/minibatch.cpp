@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/algorithms/lloyd/empty_clusters.hpp"
 #include "src/base/nvtx_range.hpp"
 
 namespace tilemeans::detail {
@@ -48,10 +49,14 @@ MiniBatch::MiniBatch(const FitContext& fit, FitState& state, RandomStream random
   fit.arrays.clear(scratch_.scalars);
   if (state.has_batch_memory) return;
   const bool is_seeded = !fit.options.initial_centroids && !fit.schedule.streams;
-  fit.arrays.clear(memory_.all_offsets, Offsets::kinds * fit.schedule.k * fit.space.features);
+  clear_offsets();
   fit.arrays.run(StartMemory{memory_, is_seeded ? seed_weight : 0});
   state.has_batch_memory = true;
   run_.batches = 0;
+}
+
+void MiniBatch::clear_offsets() const {
+  fit_.arrays.clear(memory_.all_offsets, Offsets::kinds * fit_.schedule.k * fit_.space.features);
 }
 
 std::int64_t MiniBatch::warm_up() const {
@@ -113,14 +118,31 @@ Iteration MiniBatch::take_stream_batch() {
   fit_.ladder.forget_centroids();
   totals_.assign(memory_.centroids.view(), 0, 1);
   rows_counted_ = fit_.ladder.rows().total();
+  const std::span<const Ranked> targets =
+      farthest_rows(fit_, memory_.centroids.view(), mark_never_used());
 
   fit_.ladder.begin_change();
+  move_empty_onto(fit_, memory_.centroids, targets);
+  if (!targets.empty()) clear_offsets();  // Rows are gathered in their place.
   fit_.arrays.run(TakeBatch{memory_, totals_.sums(), 1, stream_displacement});
   add_up_recalls();
   revive_starved(1);
   const Iteration pass = report_pass().pass;
   fit_.ladder.end_change();
   return pass;
+}
+
+/// A split needs a donor that still moves, so in a settled stream such clusters would stay unused.
+std::int64_t MiniBatch::mark_never_used() const {
+  const MovingCentroids& centroids = memory_.centroids;
+  if (static_cast<double>(rows_counted_) <
+      KeyForRevival::rows_to_judge * static_cast<double>(centroids.count))
+    return 0;
+  Limb* const count = &scratch_.scalars->empty_clusters;
+  fit_.arrays.run(FindEmpty{totals_.sums(), scratch_.ranking, count, centroids.weights});
+  const auto found = static_cast<std::int64_t>(fit_.arrays.read(count));
+  fit_.arrays.clear(count);
+  return found;
 }
 
 bool MiniBatch::select_batch(std::int64_t index, RandomStream random) {

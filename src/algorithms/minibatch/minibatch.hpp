@@ -33,6 +33,8 @@ class MiniBatch {
   /// The batches that come before this pass's own.
   std::int64_t warm_up() const;
   /// False if it has no rows.
+  void clear_offsets() const;
+  std::int64_t mark_never_used() const;
   bool select_batch(std::int64_t index, RandomStream random);
   void add_up_recalls() const;
   void revive_starved(double unseen) const;
