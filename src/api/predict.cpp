@@ -38,9 +38,8 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
 
     Job job = describe_job(asked.task, call.rows, data.k, call.pool.threads());
     job.listed = asked.listed;
-    const CallNeeds needs =
-        call_needs(call.rows, job, ScaledModel::bytes(data) + asked.output_bytes,
-                   scan_state_bytes(call.rows));
+    const CallNeeds needs = call_needs(
+        call.rows, job, ScaledModel::bytes(data) + asked.output_bytes, scan_state_bytes(call.rows));
     Ladder ladder(call, facts, job, needs);
     const ScaledModel scaled(data, call.memory,
                              largest_safe_value(data.features, facts.largest_weight));

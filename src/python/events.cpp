@@ -30,9 +30,13 @@ nb::object text(const std::string& bytes) {
 }
 
 nb::object to_python(const Plan& plan) {
+  nb::list shares;
+  for (const GpuShare& share : plan.shares)
+    shares.append(make("GpuShare", to_string(share.device), share.rows, to_string(share.rung)));
   return make("Plan", to_string(plan.device), to_string(plan.rung), plan.method, plan.threads,
               plan.row_tile, plan.centroid_tile, plan.bound_groups, plan.peak_host_bytes,
-              plan.peak_device_bytes, plan.minimum_host_bytes, plan.minimum_device_bytes);
+              plan.peak_device_bytes, plan.minimum_host_bytes, plan.minimum_device_bytes,
+              nb::tuple(shares));
 }
 
 nb::object to_python(const Fallback& fallback) {

@@ -171,12 +171,13 @@ void bind_options(nb::module_& module) {
           [](Execution* self, std::string_view device, int threads, std::int64_t device_memory,
              std::int64_t host_memory, const std::optional<std::filesystem::path>& spill,
              const std::optional<std::string>& gpu_method) {
-            new (self) Execution{.device = Device::parse(device),
-                                 .threads = threads,
-                                 .device_memory = device_memory,
-                                 .host_memory = host_memory,
-                                 .spill_directory = spill.value_or(""),
-                                 .gpu_method = gpu_method.value_or("")};
+            Execution execution{.threads = threads,
+                                .device_memory = device_memory,
+                                .host_memory = host_memory,
+                                .spill_directory = spill.value_or(""),
+                                .gpu_method = gpu_method.value_or("")};
+            choose_devices(device, execution);
+            new (self) Execution(std::move(execution));
           },
           "device"_a, "threads"_a, "device_memory"_a, "host_memory"_a, "spill_dir"_a.none(),
           "gpu_method"_a.none());

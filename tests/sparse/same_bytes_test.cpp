@@ -72,7 +72,8 @@ TEST(SparseRows, GiveTheDenseBytesOnAnyInstructionSet) {
 }
 
 TEST(SparseRows, NeedTheirBound) {
-  const Table table = changed(texts(300, 3, 1, DataType::float64), [](double x) { return x + 1e9; });
+  const Table table =
+      changed(texts(300, 3, 1, DataType::float64), [](double x) { return x + 1e9; });
   const Table start = table.first_rows(40);
   const Model model = Model::from_centroids(start.input());
   const auto labels_with = [&](double bound_scale) {

@@ -14,6 +14,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class GpuShare:
+    """One GPU's part of a job that several share."""
+
+    device: str
+    rows: int
+    rung: str
+
+
+@dataclass(frozen=True)
 class Plan:
     """How a job is laid out on a device. No plan changes a result."""
 
@@ -28,6 +37,7 @@ class Plan:
     peak_device_bytes: int
     minimum_host_bytes: int
     minimum_device_bytes: int
+    shares: tuple[GpuShare, ...] = ()
 
 
 @dataclass(frozen=True)

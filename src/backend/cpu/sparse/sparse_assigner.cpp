@@ -105,7 +105,8 @@ class SparseAssigner final : public MeasuringAssigner {
       row.read(block.first + i).score();
       const NeighbourHeap heap{lists + i * listing.size, listing.size};
       std::fill_n(heap.entries, heap.size, Neighbour{});
-      for (std::int32_t c = 0; c < k_; ++c) heap.offer({priced(row.upper(c), listing.prices, c), c});
+      for (std::int32_t c = 0; c < k_; ++c)
+        heap.offer({priced(row.upper(c), listing.prices, c), c});
       const double limit = heap.limit();
       std::fill_n(heap.entries, heap.size, Neighbour{});
       for (std::int32_t c = 0; c < k_; ++c) {
