@@ -5,4 +5,4 @@ find_package(ICU REQUIRED COMPONENTS uc)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tilemeans_io STATIC ${sources})
 target_link_libraries(tilemeans_io PUBLIC tilemeans_core
-  PRIVATE Arrow::arrow_shared Parquet::parquet_shared ICU::uc)
+  PRIVATE Arrow::arrow_shared Parquet::parquet_shared ICU::uc ZLIB::ZLIB)

@@ -79,6 +79,7 @@ struct OpenFile {
   std::unique_ptr<ByteStream> stream;
   std::shared_ptr<const RandomAccess> bytes;  ///< Null for a pipe.
   FileStamp stamp;
+  bool is_unpacked = false;  ///< Whether any compression has been seen to.
 };
 
 /// The name of an input in messages.

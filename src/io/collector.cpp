@@ -63,13 +63,22 @@ std::int64_t RowStores::original_row(std::int64_t row) const {
 }
 
 std::int64_t RowStores::held_bytes() const {
-  return values.held_bytes() + weights.held_bytes() + kept_cells.held_bytes() +
-         kept_text.held_bytes() + dropped.held_bytes();
+  return values.held_bytes() + indices.held_bytes() + row_starts.held_bytes() +
+         weights.held_bytes() + kept_cells.held_bytes() + kept_text.held_bytes() +
+         dropped.held_bytes();
 }
 
 void RowStores::move_to_disk(const std::filesystem::path& directory, const std::stop_token& stop) {
-  for (RowStore* store : {&values, &weights, &kept_cells, &kept_text, &dropped}) {
+  for (RowStore* store :
+       {&values, &indices, &row_starts, &weights, &kept_cells, &kept_text, &dropped}) {
     store->move_to_disk(directory, stop);
+  }
+}
+
+void RowStores::map_sparse_rows() {
+  for (RowStore* store : {&values, &indices, &row_starts, &weights}) {
+    // Mapping clears the last byte.
+    if (sparse && store->size() > 0 && store->data() == nullptr) store->map(store->size() + 1);
   }
 }
 

@@ -35,9 +35,13 @@ struct RowStores {
   DataType type = DataType::float64;
   bool weighted = false;
   std::int64_t kept_columns = 0;
+  bool sparse = false;
 
   std::int64_t rows = 0;  ///< Without the dropped ones.
   RowStore values{};      ///< Row-major; empty if the rows are read from their own files.
+  RowStore
+      indices{};  ///< With `row_starts`, the int64 of sparse rows, whose non-zeros are `values`.
+  RowStore row_starts{};
   RowStore weights{};
   RowStore kept_cells{};  ///< A `KeptCell` per row and kept column, dropped rows included.
   RowStore kept_text{};
@@ -48,13 +52,16 @@ struct RowStores {
   std::int64_t row_bytes() const { return features() * value_bytes(); }
   std::int64_t dropped_rows() const { return dropped.size() / 8; }
   std::int64_t all_rows() const { return rows + dropped_rows(); }
-  /// What a row takes in all the stores, but for its text.
+  /// What a row takes in all the stores, but for its text and its non-zeros.
   std::int64_t bytes_per_row() const {
-    return row_bytes() + (weighted ? 8 : 0) + kept_columns * std::int64_t{sizeof(KeptCell)};
+    return (sparse ? 8 : row_bytes()) + (weighted ? 8 : 0) +
+           kept_columns * std::int64_t{sizeof(KeptCell)};
   }
   std::int64_t original_row(std::int64_t row) const;
   std::int64_t held_bytes() const;
   void move_to_disk(const std::filesystem::path& directory, const std::stop_token& stop);
+  /// Gives sparse rows that are on disk an address. They cannot grow afterwards.
+  void map_sparse_rows();
 };
 
 /// Rows on their way from a reader to the stores. A missing value is a NaN.

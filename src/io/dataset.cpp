@@ -87,6 +87,13 @@ class StoredRows final : public RowSource {
 };
 
 void check_options(const ReadOptions& options) {
+  if (options.data_type == DataType::bfloat16) {
+    throw InvalidArgument(
+        "files cannot be read as bfloat16, since no format that is read has that type; choose "
+        "float32, or leave the type open");
+  }
+  if (const int first = options.first_index.value_or(0); first != 0 && first != 1)
+    throw InvalidArgument("--first-index is 0 or 1, not " + std::to_string(first));
   if (options.data_type && tilemeans::detail::is_narrow(*options.data_type) &&
       options.missing != Missing::error) {
     throw InvalidArgument("--dtype " + std::string(to_string(*options.data_type)) +
@@ -168,13 +175,17 @@ Dataset& Dataset::operator=(Dataset&&) noexcept = default;
 Dataset::~Dataset() = default;
 
 Input Dataset::input() const {
-  if (!in_memory()) return *state_->source;
   const detail::RowStores& stores = state_->stores;
+  if (!in_memory() && !stores.sparse) return *state_->source;
   const std::span weights(reinterpret_cast<const double*>(stores.weights.data()),
                           stores.weights.size() / 8);
   const auto view = [&]<class T>(T) -> Input {
-    return {MatrixView<T>{reinterpret_cast<const T*>(stores.values.data()), stores.rows,
-                          stores.features()},
+    const auto* const values = reinterpret_cast<const T*>(stores.values.data());
+    if (!stores.sparse) return {MatrixView<T>{values, stores.rows, stores.features()}, weights};
+    return {SparseView<T, std::int64_t>{
+                values, reinterpret_cast<const std::int64_t*>(stores.indices.data()),
+                reinterpret_cast<const std::int64_t*>(stores.row_starts.data()), stores.rows,
+                stores.features()},
             weights};
   };
   return stores.type == DataType::float64 ? view(double{}) : view(float{});
@@ -202,6 +213,9 @@ std::int64_t Dataset::original_row(std::int64_t row) const {
   return stores.original_row(row);
 }
 
-void Dataset::move_to_disk() { state_->stores.move_to_disk(state_->spill_directory, state_->stop); }
+void Dataset::move_to_disk() {
+  state_->stores.move_to_disk(state_->spill_directory, state_->stop);
+  state_->stores.map_sparse_rows();
+}
 
 }  // namespace tilemeans::io

@@ -1,7 +1,6 @@
 #include "src/io/foreign.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include <tilemeans/error.hpp>
@@ -9,6 +8,7 @@
 #include "src/io/csv/cells.hpp"
 #include "src/io/csv/lists.hpp"
 #include "src/io/csv/records.hpp"
+#include "src/io/sparse/svmlight.hpp"
 #include "src/io/text.hpp"
 
 namespace tilemeans::io::detail {
@@ -73,7 +73,7 @@ constexpr Format text_formats[] = {
     {0, "@relation", "an ARFF file",
      "pandas.DataFrame(scipy.io.arff.loadarff(FILE)[0]).to_parquet('out.parquet')"},
     {0, "%%matrixmarket", "a Matrix Market file",
-     "numpy.save('out.npy', scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray())"},
+     "scipy.sparse.save_npz('out.npz', scipy.sparse.csr_array(scipy.io.mmread(FILE)))"},
     {0, "<!doctype html", "a web page", "pandas.read_html(FILE)[0].to_parquet('out.parquet')"},
     {0, "<html", "a web page", "pandas.read_html(FILE)[0].to_parquet('out.parquet')"},
     {0, "<table", "a web page", "pandas.read_html(FILE)[0].to_parquet('out.parquet')"},
@@ -92,7 +92,6 @@ constexpr Format text_formats[] = {
 constexpr Format by_extension[] = {
     {0, ".xlsx", "an Excel workbook", from_excel},
     {0, ".ods", "a workbook", from_excel},
-    {0, ".npz", "an archive of arrays", "numpy.save('out.npy', numpy.load(FILE)[NAME])"},
     {0, ".pt", "a PyTorch file", from_torch},
     {0, ".pth", "a PyTorch file", from_torch},
     {0, ".dta", "a Stata file", "pandas.read_stata(FILE).to_parquet('out.parquet')"},
@@ -104,27 +103,6 @@ constexpr Format by_extension[] = {
     {0, ".off", "a mesh", from_mesh},
     {0, ".stl", "a mesh", from_mesh},
 };
-
-/// As "1 3:0.5 7:2": perhaps a label, and then rising indices with their values.
-bool is_svmlight(std::string_view line) {
-  std::vector<std::string_view> fields;
-  split_fields(line.substr(0, line.find('#')), {.gap = 1, .quoted = false}, fields);
-  std::erase_if(fields, [](std::string_view field) { return field.starts_with("qid:"); });
-  if (fields.size() < 2) return false;
-  std::int64_t last = -1;
-  bool all_clock_times = true;
-  for (std::size_t f = fields[0].find(':') == npos ? 1 : 0; f < fields.size(); ++f) {
-    const std::string_view index = fields[f].substr(0, fields[f].find(':'));
-    const std::string_view value = fields[f].substr(std::min(index.size() + 1, fields[f].size()));
-    std::int64_t number = 0;
-    std::from_chars(index.data(), index.data() + index.size(), number);
-    if (double x = 0; !all_digits(index) || number <= last || !parse_plain(value, '.', x))
-      return false;
-    all_clock_times &= number < 24 && value.size() == 2 && all_digits(value);
-    last = number;
-  }
-  return !all_clock_times;
-}
 
 /// A document, as opposed to a line of JSON Lines, a list of numbers or a header such as "[mm]".
 bool starts_json_document(std::string_view line) {
@@ -172,6 +150,11 @@ void refuse_foreign_binary(std::string_view start, const std::string& name) {
   for (const Format& format : by_extension) {
     if (extension_of(name) == format.signature) refuse(name, format.what, format.conversion);
   }
+  if (extension_of(name) == ".npz") {
+    throw BadInput(name + (has(0, "PK\x03\x04")
+                               ? " cannot be read together with dense inputs"
+                               : " is not a zip archive, as an .npz file must be"));
+  }
   if (has(0, "PK\x03\x04")) throw BadInput(name + " is a zip archive; unpack it: unzip FILE");
 }
 
@@ -200,9 +183,9 @@ void refuse_foreign_text(std::string_view start, const std::string& name) {
       if (folded.starts_with(format.signature)) refuse(name, format.what, format.conversion);
     }
     if (line.empty() || is_json_comment(line) || line[0] == '%' || line.starts_with("--")) continue;
-    if (is_svmlight(line)) {
-      refuse(name, "a sparse LIBSVM (svmlight) file",
-             "numpy.save('out.npy', sklearn.datasets.load_svmlight_file(FILE)[0].toarray())");
+    if (is_svmlight_line(line)) {
+      throw BadInput(name + " looks like svmlight (LIBSVM). To be read as that, it must be named " +
+                     ".svm and go with no dense input and no option for CSV files");
     }
     if (starts_json_document(line)) refuse_json_document(name);
     if (starts_xml(line)) refuse(name, "XML", "pandas.read_xml(FILE).to_parquet('out.parquet')");
@@ -214,6 +197,16 @@ void refuse_foreign_text(std::string_view start, const std::string& name) {
 void refuse_json_document(const std::string& name) {
   refuse(name, "a JSON document and not JSON Lines",
          "pandas.read_json(FILE).to_parquet('out.parquet')");
+}
+
+void refuse_archive_of_arrays(const std::string& name) {
+  refuse(name, "an archive of arrays and not a SciPy matrix",
+         "numpy.save('out.npy', numpy.load(FILE)[NAME])");
+}
+
+void refuse_sparse_format(const std::string& name, std::string_view format) {
+  refuse(name, "a SciPy matrix in the format " + quote(format) + " and not 'csr'",
+         "scipy.sparse.save_npz('out.npz', scipy.sparse.load_npz(FILE).tocsr())");
 }
 
 void refuse_managed_table(const fs::path& folder) {

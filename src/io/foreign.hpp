@@ -15,6 +15,8 @@ constexpr int signature_bytes = 264;
 void refuse_foreign_binary(std::string_view start, const std::string& name);
 void refuse_foreign_text(std::string_view start, const std::string& name);
 [[noreturn]] void refuse_json_document(const std::string& name);
+[[noreturn]] void refuse_archive_of_arrays(const std::string& name);
+[[noreturn]] void refuse_sparse_format(const std::string& name, std::string_view format);
 /// A table whose log says which of its files and rows are current.
 void refuse_managed_table(const std::filesystem::path& folder);
 

@@ -1,12 +1,14 @@
 #include "src/io/inputs.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <tilemeans/error.hpp>
 
 #include "src/io/arrays/layout.hpp"
 #include "src/io/csv/reader.hpp"
 #include "src/io/foreign.hpp"
+#include "src/io/sparse/svmlight.hpp"
 #include "src/io/text.hpp"
 
 namespace tilemeans::io::detail {
@@ -14,18 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The extension under any compression: ".csv" for "a.csv.gz".
-std::string data_extension(const fs::path& file) {
-  constexpr std::string_view packed[] = {".gz", ".zst", ".zstd", ".bz2", ".lz4", ".xz", ".zip"};
-  return extension_of(is_one_of(extension_of(file), packed) ? file.stem() : file);
-}
-
 bool has_data_extension(const fs::path& file) {
   constexpr std::string_view known[] = {"",     ".csv",   ".tsv",     ".tab",  ".psv", ".txt",
                                         ".dat", ".data",  ".parquet", ".parq", ".pq",  ".npy",
-                                        ".vec", ".jsonl", ".ndjson",  ".json"};
+                                        ".vec", ".jsonl", ".ndjson",  ".json", ".npz"};
   const std::string extension = data_extension(file);
-  return is_one_of(extension, known) || is_vector_extension(extension);
+  return is_one_of(extension, known) || is_vector_extension(extension) ||
+         is_svmlight_extension(extension);
 }
 
 /// Hadoop and Spark keep their own files and unfinished work under names that start with '_'.
@@ -94,6 +91,21 @@ void list_shards(const fs::path& folder, std::vector<fs::path>& files) {
 
 }  // namespace
 
+std::string data_extension(const fs::path& file) {
+  constexpr std::string_view packed[] = {".gz", ".zst", ".zstd", ".bz2", ".lz4", ".xz", ".zip"};
+  return extension_of(is_one_of(extension_of(file), packed) ? file.stem() : file);
+}
+
+void unpack(const fs::path& file, OpenFile& opened) {
+  // A vector file starts with a count, which can look like any signature.
+  if (std::exchange(opened.is_unpacked, true) || is_vector_extension(extension_of(file)) ||
+      compression_of(*opened.stream).empty()) {
+    return;
+  }
+  opened.stream = decompress(std::move(opened.stream), display_name(file));
+  opened.bytes = nullptr;
+}
+
 bool is_shard(const fs::path& relative) {
   const fs::path folders = relative.parent_path();
   return std::none_of(folders.begin(), folders.end(), is_hidden_folder) &&
@@ -120,14 +132,10 @@ std::vector<fs::path> expand_inputs(const std::vector<fs::path>& inputs) {
 std::unique_ptr<Reader> open_reader(const fs::path& file, OpenFile opened, DecimalMarks& marks,
                                     ReadContext& context) {
   const std::string name = display_name(file);
-  auto& [stream, bytes, stamp] = opened;
+  unpack(file, opened);
+  auto& [stream, bytes, stamp, is_unpacked] = opened;
   const std::string extension = data_extension(file);
   const bool vectors = is_vector_extension(extension);
-  // A vector file starts with a count, which can look like any signature.
-  if ((!vectors || extension != extension_of(file)) && !compression_of(*stream).empty()) {
-    stream = decompress(std::move(stream), name);
-    bytes = nullptr;
-  }
   const std::string start(stream->peek(signature_bytes));
   const bool starts_as_npy = start.starts_with(npy_signature);
   const bool starts_as_parquet = start.starts_with("PAR1\x15");

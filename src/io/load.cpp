@@ -9,6 +9,7 @@
 #include "src/io/dataset_state.hpp"
 #include "src/io/inputs.hpp"
 #include "src/io/reader.hpp"
+#include "src/io/sparse/load.hpp"
 #include "src/io/text.hpp"
 
 namespace tilemeans::io::detail {
@@ -22,8 +23,11 @@ class Loader {
   Loader(DatasetState& state, const ReadOptions& options)
       : state_(state), options_(options), context_(options, state.stores) {}
 
-  void run(const Expected& expected, Part part) {
-    for (const fs::path& file : state_.summary.files) survey(file, expected);
+  void run(OpenFile first, const Expected& expected, Part part) {
+    const std::span files(state_.summary.files);
+    survey(files[0], std::move(first), expected);
+    for (const fs::path& file : files.subspan(1))
+      survey(file, open_file(file, options_.stop), expected);
     if (!selection_) {
       throw BadInput(display_name(state_.summary.files[0]) + " has no rows of data" +
                      (state_.summary.files.size() > 1 ? ", nor has any other input" : ""));
@@ -67,9 +71,8 @@ class Loader {
     double to = 1;
   };
 
-  void survey(const fs::path& file, const Expected& expected) {
+  void survey(const fs::path& file, OpenFile opened, const Expected& expected) {
     check_stop(options_.stop);
-    OpenFile opened = open_file(file, options_.stop);
     const FileStamp stamp = opened.stamp;
     std::unique_ptr<Reader> reader = open_reader(file, std::move(opened), marks_, context_);
     if (!reader->schema().has_rows) return;
@@ -288,7 +291,16 @@ class Loader {
 void load(DatasetState& state, const std::vector<fs::path>& inputs, const ReadOptions& options,
           const Expected& expected) {
   state.summary.files = expand_inputs(inputs);
-  Loader(state, options).run(expected, options.part);
+  check_stop(options.stop);
+  const fs::path& file = state.summary.files[0];
+  OpenFile first = open_file(file, options.stop);
+  if (const std::optional<SparseFormat> format = sparse_format_of(file, first, options.csv))
+    return load_sparse(state, *format, std::move(first), options, expected);
+  if (options.first_index) {
+    throw InvalidArgument("--first-index is for svmlight files, and " + display_name(file) +
+                          " does not look like one; if it is, name it .svm");
+  }
+  Loader(state, options).run(std::move(first), expected, options.part);
 }
 
 }  // namespace tilemeans::io::detail

@@ -32,8 +32,13 @@ void ReadContext::claim(std::int64_t bytes) {
   // The rows would be part of the minimum, and they cannot be measured without keeping them.
   if (left < 0 && spills_to_memory_) refuse_spill_to_memory(options_.spill_directory);
   if (left < 0) throw BudgetTooSmall();
+  collector_.limit_memory(room_for_rows(bytes));
+}
+
+std::int64_t ReadContext::room_for_rows(std::int64_t bytes) const {
+  const std::int64_t left = most_to_claim() - bytes;
   // The other half is for the fit, unless the rows have nowhere else to go.
-  collector_.limit_memory(spills_to_memory_ ? left : std::min(left, budget_ / 2));
+  return spills_to_memory_ ? left : std::min(left, budget_ / 2);
 }
 
 void ReadContext::add_spooled(std::int64_t bytes) {
@@ -64,13 +69,13 @@ void ReadContext::begin_file(double start, double span, std::int64_t first_row) 
   collector_.begin_file(first_row);
 }
 
-void ReadContext::tick(double fraction) {
+void ReadContext::tick(double fraction, std::int64_t rows) {
   check_stop(options_.stop);
   if (!options_.on_progress || std::this_thread::get_id() != caller_) return;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_report_) return;
   next_report_ = now + std::chrono::milliseconds(100);
-  ReadProgress progress{.rows = collector_.rows()};
+  ReadProgress progress{.rows = rows};
   if (fraction >= 0 && file_span_ >= 0) {
     progress.fraction = std::min(1.0, file_start_ + fraction * file_span_);
   }

@@ -43,6 +43,8 @@ class ReadContext {
   std::int64_t most_to_claim() const { return budget_ - charged_ - spooled_; }
   /// Sets a reader's working memory, which may exceed its share: rows then move to disk sooner.
   void claim(std::int64_t bytes);
+  /// What the stores may hold in memory, beside a reader that holds `bytes`.
+  std::int64_t room_for_rows(std::int64_t bytes = 0) const;
 
   /// If so, a scratch file would save nothing, and a reader makes none.
   bool spills_to_memory() const { return spills_to_memory_; }
@@ -55,7 +57,8 @@ class ReadContext {
   /// The next file covers this part of all the input; a negative `span` is unknown.
   void begin_file(double start, double span, std::int64_t first_row);
   /// Answers a stop request and, on the calling thread, reports progress through the file.
-  void tick(double fraction);
+  void tick(double fraction) { tick(fraction, collector_.rows()); }
+  void tick(double fraction, std::int64_t rows);
 
  private:
   ReadContext(const ReadOptions& options, RowStores& stores, tilemeans::detail::Allowance allowed);

@@ -42,6 +42,7 @@ std::string settings(const ReadOptions& options) {
   };
   add(std::optional(options.missing));
   add(options.data_type);
+  add(options.first_index);
   add(options.csv.delimiter);
   add(options.csv.decimal);
   add(options.csv.header);

@@ -6,6 +6,8 @@
 #include <limits>
 #include <type_traits>
 
+#include <tilemeans/error.hpp>
+
 namespace tilemeans::io::detail {
 namespace {
 
@@ -100,7 +102,7 @@ Scalar scalar_of(DataType type) {
     case DataType::float16: return Scalar::float16;
     case DataType::int8: return Scalar::int8;
     case DataType::uint8: return Scalar::uint8;
-    case DataType::bfloat16:
+    case DataType::bfloat16: throw InvalidArgument("no format that is read has bfloat16");
     case DataType::float64: break;
   }
   return Scalar::float64;

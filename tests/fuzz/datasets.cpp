@@ -59,6 +59,7 @@ bool run_file(std::string_view bytes) try {
   if (!data.in_memory()) return true;
   if (!options.keep.empty()) write_labels(data, flags >= 128 ? "fuzz.parquet" : "fuzz.csv");
   const Input input = data.input();
+  if (input.is_sparse()) return detail::Rows(input).is_sparse();  // That checks the indices.
   if (input.data_type() != DataType::float64) return true;
   const auto* values = static_cast<const double*>(detail::InputAccess::view(input).data);
   for (std::int64_t i = 0; i < input.rows() * input.features(); ++i) {
@@ -98,6 +99,7 @@ Target text() {
 {"e": null, "n": []})"},
       {6, R"({"n": [{"k": true}], "x": "1.5", "w": 2, "z": null}
 {"x": 9007199254740992, "w": 1})"},
+      {33, "# c\n+1 qid:2 1:0.5 7:-2e1\r\n0\n1,2 3:nan\n 2:1 # d"},
       {18, "n;x\n\x83\x7C;1,5\nb;2,25\n"}};
   Target target{run_file, {}};
   for (const auto& [flags, file] : files) target.seeds.push_back(flags + file);

@@ -125,7 +125,6 @@ TEST_F(JsonLines, AFaultNamesItsLine) {
 
 TEST_F(Inputs, OtherFormatsAreNamedWithALineThatConvertsThem) {
   const std::array<std::string, 3> cases[] = {
-      {"1 1:0.5 2:1.25\n0 1:2 7:3\n", "LIBSVM", "load_svmlight_file"},
       {"% groups\n@RELATION t\n@attribute a numeric\n@data\n1,2\n3,4\n", "ARFF", "loadarff"},
       {"[{\"x\": 1, \"y\": 2},\n{\"x\": 3, \"y\": 4}]", "JSON document", "read_json"},
       {"[[1, 2, 3],\n[4, 5, 6]]", "JSON document", "read_json"},

@@ -100,8 +100,8 @@ CLI::Option* add_inputs(CLI::App& app, Arguments& to) {
   };
   return app
       .add_option("INPUT", CLI::callback_t(take),
-                  "CSV, Parquet, JSON Lines, .npy or vector files, folders of them, or - for "
-                  "standard input")
+                  "CSV, Parquet, JSON Lines, .npy, vector, svmlight or SciPy .npz files, folders "
+                  "of them, or - for standard input")
       ->expected(1, -1)
       ->allow_extra_args();
 }
@@ -147,6 +147,8 @@ void add_reading_flags(CLI::App& app, Arguments& to, bool chooses_features) {
   csv.count("--skip-lines", "Lines above the table", reading.csv.skip_lines, 0);
   csv.value("--encoding", "NAME", "Such as windows-1252, cp1251 or shift_jis (default: utf-8)",
             [&reading](Text text) { reading.csv.encoding = text; });
+  csv.choice<int>("--first-index", "Whether svmlight's indices count from 0 or from 1",
+                  reading.first_index, {{"0", 0}, {"1", 1}});
 }
 
 void add_seed_flag(Flags& flags, Arguments& to) {

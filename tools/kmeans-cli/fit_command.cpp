@@ -22,8 +22,10 @@ namespace {
 void suggest_standardizing(const Workload& workload, const ColumnSpread& spread, Console& console) {
   constexpr double nearly_all = 0.95;
   const Options& options = workload.options();
-  if (options.standardize || options.metric == Metric::cosine || spread.deviations.size() < 2)
+  if (options.standardize || options.metric == Metric::cosine || spread.deviations.size() < 2 ||
+      workload.data().input().is_sparse()) {
     return;
+  }
   const auto widest = std::ranges::max_element(spread.deviations);
   double variances = 0;
   for (const double deviation : spread.deviations) variances += std::pow(deviation / *widest, 2);

@@ -184,6 +184,7 @@ std::vector<Fact> data_facts(const Run& run) {
   std::vector<Fact> facts{
       {"Read", source + " (" + summary.format + ")"},
       {"Data", shape_text({run.workload.rows(), input.features(), input.data_type()}) +
+                   (input.is_sparse() ? ", sparse" : "") +
                    (run.arguments.options.standardize ? ", standardized" : "")}};
   if (summary.named) facts.emplace_back("Features", listed(data.columns()));
   if (!summary.left_out.empty()) {

@@ -69,6 +69,9 @@ struct ReadOptions {
   Metric metric = Metric::euclidean;
   /// Under too small a budget, reads in the minimum instead of throwing.
   bool stretch_budget = false;
+  /// Whether an svmlight file's indices count from 0 or from 1. Absent is 1, unless the file has an
+  /// index 0 or a `model` has a feature of that name.
+  std::optional<int> first_index{};
 };
 
 /// A column that is not a feature.
@@ -107,7 +110,8 @@ class TILEMEANS_API Dataset {
   Dataset& operator=(Dataset&&) noexcept;
   ~Dataset();
 
-  /// The rows and their weights. Valid until `move_to_disk` or the dataset's end.
+  /// The rows and their weights, sparse if the files are. Valid until `move_to_disk` or the
+  /// dataset's end.
   Input input() const;
   std::int64_t rows() const noexcept;  ///< Without the dropped ones.
   /// The features' names.
@@ -120,7 +124,7 @@ class TILEMEANS_API Dataset {
   /// Where a row of `input()` stands among all rows read, dropped ones included; both from 0.
   std::int64_t original_row(std::int64_t row) const;
 
-  /// Whether `input()` is a row-major view, as opposed to a `RowSource`.
+  /// Whether `input()` is a view of memory, as opposed to a `RowSource` or a mapped spill file.
   bool in_memory() const noexcept;
   /// The memory held now, with room for the writers' buffers. Take it off the fit's budget.
   std::int64_t held_bytes() const noexcept;

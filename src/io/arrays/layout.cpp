@@ -121,37 +121,49 @@ class NpyHeader {
 
 }  // namespace
 
-ArrayLayout npy_layout(const RandomAccess& file, const std::string& name) {
-  if (file.excerpt(0, std::ssize(npy_signature)) != npy_signature) {
+NpyHead npy_head(std::string_view start, std::int64_t size, const std::string& name) {
+  if (!start.starts_with(npy_signature)) {
     throw BadInput(name + " is not a .npy file: it lacks NumPy's signature");
   }
-  const std::int64_t version = read_unsigned(file, 6, 1, name);
+  const auto require = [&](std::int64_t bytes) {
+    if (bytes > size) throw BadInput(name + " is cut short, within its header");
+  };
+  require(7);
+  const int version = static_cast<unsigned char>(start[6]);
   if (version < 1 || version > 3) {
     throw BadInput(name + " has .npy version " + std::to_string(version) + "; 1 to 3 are known");
   }
-  const std::int64_t start = version == 1 ? 10 : 12;
-  const std::int64_t length = read_unsigned(file, 8, start - 8, name);
-  if (start + length > file.size()) throw BadInput(name + " is cut short, within its header");
-  const NpyHeader header(file.excerpt(start, std::min(length, 64 * kib)), name);
+  const std::int64_t text_start = version == 1 ? 10 : 12;
+  require(text_start);
+  std::uint32_t length = 0;
+  std::memcpy(&length, &start[8], text_start - 8);
+  require(text_start + length);
+  const NpyHeader header(std::string(start.substr(text_start, length)), name);
+  return {std::string(header.type()), header.column_major(), header.shape(), text_start + length};
+}
 
-  const std::string_view descriptor = header.type();
-  const auto type = look_up(npy_types, descriptor.substr(descriptor.find_first_of("<>|=") == 0));
-  if (!type) {
-    throw BadInput(name + " has the dtype " + quote(descriptor) +
-                   "; save it as booleans, integers or floats of up to 64 bits");
-  }
-  const std::vector<std::int64_t> shape = header.shape();
+Scalar npy_scalar(std::string_view type, const std::string& name) {
+  if (const auto scalar = look_up(npy_types, type.substr(type.find_first_of("<>|=") == 0)))
+    return *scalar;
+  throw BadInput(name + " has the dtype " + quote(type) +
+                 "; save it as booleans, integers or floats of up to 64 bits");
+}
+
+ArrayLayout npy_layout(const RandomAccess& file, const std::string& name) {
+  const NpyHead head = npy_head(file.excerpt(0, 64 * kib), file.size(), name);
+  const Scalar type = npy_scalar(head.type, name);
+  const std::vector<std::int64_t>& shape = head.shape;
   if (shape.empty() || shape.size() > 2) {
     throw BadInput(name + " has " + counted(std::ssize(shape), "dimension") +
                    "; save it as rows x features, as x.reshape(len(x), -1) gives");
   }
   ArrayLayout layout{.format = ".npy",
-                     .type = *type,
-                     .big_endian = descriptor.starts_with('>'),
-                     .column_major = header.column_major(),
+                     .type = type,
+                     .big_endian = head.type.starts_with('>'),
+                     .column_major = head.column_major,
                      .rows = shape[0],
                      .columns = shape.size() == 2 ? shape[1] : 1,
-                     .offset = start + length};
+                     .offset = head.bytes};
   check_size(layout, file, name);
   return layout;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "src/io/bytes.hpp"
 #include "src/io/strip.hpp"
@@ -24,6 +25,19 @@ struct ArrayLayout {
 
   std::int64_t row_bytes() const { return row_prefix + columns * size_of(type); }
 };
+
+/// What a .npy file says of its array.
+struct NpyHead {
+  std::string type{};  ///< Such as "<f4".
+  bool column_major = false;
+  std::vector<std::int64_t> shape{};
+  std::int64_t bytes = 0;  ///< Before the first value.
+};
+
+/// From the `start` of a file of `size` bytes.
+NpyHead npy_head(std::string_view start, std::int64_t size, const std::string& name);
+/// Throws `BadInput` for a type that is no plain number.
+Scalar npy_scalar(std::string_view type, const std::string& name);
 
 ArrayLayout npy_layout(const RandomAccess& file, const std::string& name);
 
