@@ -61,6 +61,29 @@ void divide_piece(const Divider& divider, LimbView first, std::int64_t count,
   }
 }
 
+/// Nearly all sums of sparse rows are zero. Returns false, having done nothing, if too few are.
+[[gnu::noinline]] bool divide_few(const Divider& divider, LimbView first, std::int64_t count,
+                                  double* rounded, double* close) {
+  std::array<Limb, piece> bits{};
+  for (int limb = 0; limb < first.format.limbs; ++limb) {
+    for (std::int64_t i = 0; i < count; ++i) bits[i] |= first.limbs[limb * first.stride + i];
+  }
+  std::int64_t others = 0;
+  for (std::int64_t i = 0; i < count; ++i) others += bits[i] != 0 ? 1 : 0;
+  if (others > count / 8) return false;
+
+  std::fill_n(rounded, count, 0.0);
+  std::fill_n(close, count, 0.0);
+  for (std::int64_t i = 0; others > 0; ++i) {
+    if (bits[i] == 0) continue;
+    const Quotient quotient = divider({first.limbs + i, first.stride, first.format});
+    rounded[i] = quotient.rounded;
+    close[i] = quotient.close;
+    --others;
+  }
+  return true;
+}
+
 }  // namespace
 
 [[gnu::flatten, gnu::noinline]] void divide(const Divider& given, LimbView first,
@@ -70,6 +93,11 @@ void divide_piece(const Divider& divider, LimbView first, std::int64_t count,
   for (std::int64_t done = 0; done < count; done += piece) {
     const LimbView sums{first.limbs + done, first.stride, first.format};
     const std::int64_t size = std::min(piece, count - done);
+    // Two limbs tell cheaply that most dense sums are not worth a look.
+    if ((sums.limbs[0] | sums.limbs[size / 2]) == 0 &&
+        divide_few(given, sums, size, rounded + done, closes + done)) {
+      continue;
+    }
     switch (divider.goal()) {
       case float64:
         divide_piece<float64>(divider, sums, size, rounded + done, closes + done);

@@ -8,6 +8,7 @@
 #include "src/algorithms/hierarchy/partition.hpp"
 #include "src/algorithms/limits/size_limits.hpp"
 #include "src/algorithms/optimal/optimal.hpp"
+#include "src/backend/wide_distances.hpp"
 #include "src/base/system/spill_file.hpp"
 #include "src/data/statistics.hpp"
 
@@ -84,13 +85,17 @@ std::optional<std::int64_t> spilled_to_memory(const Rows& rows, const Options& o
 
 std::int64_t store_bytes(const Rows& rows, const FitSchedule& schedule, bool weighted) {
   return RowSelector::list_bytes(schedule, weighted) +
-         Partition::bytes(rows, schedule, rows.in_host_memory()) +
-         SizeLimits::bytes(schedule) + optimum_bytes(schedule);
+         Partition::bytes(rows, schedule, rows.in_host_memory()) + SizeLimits::bytes(schedule) +
+         optimum_bytes(schedule);
 }
 
 CallNeeds call_needs(const Rows& rows, const Job& job, std::int64_t held,
                      std::int64_t state_bytes) {
   const std::int64_t columns = column_bytes(job.features);
+  if (is_wide_and_sparse(job)) {
+    held += job.k * std::int64_t{sizeof(WideDistances::Squares)} +
+            job.sparse->longest_row * std::int64_t{sizeof(SparseEntry)};
+  }
   return {columns + held, columns + HostPass::minimum_bytes(job.scratch_bytes_per_row, state_bytes),
           columns + HostPass::most_bytes(rows, job.threads, state_bytes)};
 }
@@ -103,13 +108,12 @@ FitOutlook::FitOutlook(const Call& call, const Job& whole, const Options& option
   Job scanned = whole;  // Gathering reads one row, as the smallest scan does.
   scanned.scratch_bytes_per_row =
       std::max(whole.scratch_bytes_per_row, widest.scratch_bytes_per_row);
-  needs =
-      call_needs(rows, scanned,
-                 arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
-                     fit_result_bytes(whole, options),
-                 std::max(scan_state_bytes(rows), statistics_state_bytes(whole.sums)));
+  needs = call_needs(rows, scanned,
+                     arrays.state + arrays.tables + scanned.scratch_bytes_per_row +
+                         fit_result_bytes(whole, options),
+                     std::max(scan_state_bytes(rows), statistics_state_bytes(whole.sums)));
   needs.state_bytes = arrays.state;
-  needs.keeps_arrays_on_host = schedule.has_limits();
+  needs.keeps_arrays_on_host = schedule.has_limits() || is_wide_and_sparse(whole);
   needs.scratch_bytes = arrays.scratch;
   needs.ranked = std::max(whole.k, whole.candidates);
   needs.spilled_to_memory = spilled_to_memory(rows, options, schedule);

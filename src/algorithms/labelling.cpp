@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "src/backend/wide_distances.hpp"
 #include "src/base/exact_sum.hpp"
 #include "src/base/nvtx_range.hpp"
 
@@ -23,6 +24,32 @@ void deliver(const LabelSink& sink, std::int64_t first, std::span<const std::int
             {distances.data(), size}});
     });
   }
+}
+
+/// `Passes::label` with `WideDistances`, for centroids in host memory.
+void label_wide_rows(Call& call, Ladder& ladder, Passes& passes, Centroids centroids,
+                     const LabelOutputs& outputs) {
+  const Rows& rows = ladder.rows();
+  const HostArray<WideDistances::Squares> lengths(call.memory, centroids.count);
+  const HostArray<SparseEntry> entries(call.memory, rows.sparse_size().value().longest_row);
+  const WideDistances distance(centroids, lengths.data(), call.pool,
+                               [&](std::int64_t) { call.tick(0); });
+  if (outputs.inertia != nullptr) *outputs.inertia = {};
+  const auto measure = [&](std::int64_t first, std::span<const std::int32_t> labels, auto) {
+    std::array<double, 2048> distances;
+    for (std::int64_t size = 0; !labels.empty(); first += size, labels = labels.subspan(size)) {
+      size = std::min(std::ssize(distances), std::ssize(labels));
+      for_each_weight(rows, first, size, [&](std::int64_t row, double weight) {
+        const double squared = distance(rows.read_sparse(row, entries.data()), labels[row - first]);
+        distances[row - first] = squared;
+        if (outputs.inertia != nullptr) outputs.inertia->add_product(squared, weight);
+      });
+      if (outputs.sink) outputs.sink(first, labels.first(size), std::span(distances).first(size));
+      call.tick(0);
+    }
+  };
+  passes.label(centroids,
+               {.sink = measure, .sizes = outputs.sizes, .device_labels = outputs.device_labels});
 }
 
 }  // namespace
@@ -45,6 +72,8 @@ double Labelling::run(Call& call, Ladder& ladder, Centroids centroids) {
   }
   ladder.step([&](Passes& passes) {
     call.begin_pass_over_rows(Phase::labelling);
+    if (is_wide_and_sparse(ladder.job()) && (inertia || sink != nullptr))
+      return label_wide_rows(call, ladder, passes, centroids, outputs);
     passes.label(centroids, outputs);
   });
 

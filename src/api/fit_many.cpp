@@ -9,6 +9,7 @@
 #include "src/algorithms/job_setup.hpp"
 #include "src/api/tuned.hpp"
 #include "src/backend/seat_passes.hpp"
+#include "src/backend/wide_distances.hpp"
 #include "src/runtime/many_calls.hpp"
 
 namespace tilemeans {
@@ -89,7 +90,7 @@ class ManyFits {
 
     const double products = static_cast<double>(job.rows) * static_cast<double>(job.k) *
                             static_cast<double>(job.features);
-    if (products > most_small_products || job.k > most_small_k) return;
+    if (products > most_small_products || job.k > most_small_k || is_wide_and_sparse(job)) return;
     small_.push_back(problem);
     products_ += products;
     const FitArrayBytes arrays(job, schedule, false);

@@ -10,6 +10,7 @@
 #include "src/algorithms/labelling.hpp"
 #include "src/api/scaled_model.hpp"
 #include "src/api/tuned.hpp"
+#include "src/backend/wide_distances.hpp"
 #include "src/base/arena.hpp"
 
 namespace tilemeans {
@@ -30,7 +31,13 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
   return at_api_boundary([&] {
     const ModelData& data = ModelAccess::data(model);
     check_features(data, input.features());
-    Call call(input, execution, tuning);
+    // A GPU could give only canonical distances.
+    Execution where = execution;
+    if (asked.task == Task::transform && input.is_sparse() && data.scales.empty() &&
+        data.features > most_canonical_features) {
+      where.device = Device::cpu();
+    }
+    Call call(input, where, tuning);
     if (call.rows.count() == 0) return call.report();
     call.rows.set_scaling(scaling_of(data));
     call.memory.counter().add(column_bytes(data.features));
@@ -38,9 +45,8 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
 
     Job job = describe_job(asked.task, call.rows, data.k, call.pool.threads());
     job.listed = asked.listed;
-    const CallNeeds needs =
-        call_needs(call.rows, job, ScaledModel::bytes(data) + asked.output_bytes,
-                   scan_state_bytes(call.rows));
+    const CallNeeds needs = call_needs(
+        call.rows, job, ScaledModel::bytes(data) + asked.output_bytes, scan_state_bytes(call.rows));
     Ladder ladder(call, facts, job, needs);
     const ScaledModel scaled(data, call.memory,
                              largest_safe_value(data.features, facts.largest_weight));

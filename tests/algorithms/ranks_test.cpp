@@ -9,6 +9,7 @@
 
 #include "src/api/tuned.hpp"
 #include "tests/sim/control.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
@@ -67,7 +68,8 @@ using Adjust = std::function<void(int rank, Options&)>;
 
 /// Rank r has the rows from cuts[r - 1] to cuts[r], and the last has the rest.
 std::vector<Outcome> run_ranks(const Table& table, std::vector<std::int64_t> cuts,
-                               const Options& options, const Adjust& adjust = {}) {
+                               const Options& options, const Adjust& adjust = {},
+                               bool as_sparse = false) {
   cuts.insert(cuts.begin(), 0);
   cuts.push_back(table.rows());
   const int ranks = static_cast<int>(cuts.size()) - 1;
@@ -85,9 +87,10 @@ std::vector<Outcome> run_ranks(const Table& table, std::vector<std::int64_t> cut
     given.execution.threads = 1;
     if (adjust) adjust(rank, given);
     ThreadTransport transport(meeting, rank);
+    const Compressed sparse(own);
     try {
-      outcomes[rank].result =
-          detail::fit_together(own.input(), given, transport, {.gpu_for_small_jobs = true});
+      outcomes[rank].result = detail::fit_together(as_sparse ? sparse.input() : own.input(), given,
+                                                   transport, {.gpu_for_small_jobs = true});
     } catch (const Error& error) {
       outcomes[rank].error = error;
     }
@@ -118,6 +121,15 @@ void expect_all_fail(const std::vector<Outcome>& outcomes, ErrorKind kind,
   for (const Outcome& outcome : outcomes) {
     EXPECT_EQ(outcome.error.value().kind(), kind);
     EXPECT_TRUE(mentions(outcome.error.value().what(), parts));
+  }
+}
+
+TEST(Ranks, WithSparseRowsGiveTheBytesOfOneProcess) {
+  const Table table = with_weights(texts(200, 4200, 1, DataType::float32, false));
+  for (const auto& [name, options] : every_method(4)) {
+    SCOPED_TRACE(name);
+    expect_bytes_of(fit(Compressed(table).input(), options),
+                    run_ranks(table, {37, 37, 150}, options, {}, true));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/sparse/compressed.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
 

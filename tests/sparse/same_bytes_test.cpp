@@ -1,4 +1,4 @@
-// Sparse rows give the bytes of their dense form.
+// Sparse rows give the bytes of their dense form, but for the last digits of wide rows' distances.
 
 #include <functional>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include <hwy/targets.h>
 
 #include "src/api/tuned.hpp"
-#include "tests/sparse/compressed.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/methods.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/support/small_fit.hpp"
@@ -72,7 +72,8 @@ TEST(SparseRows, GiveTheDenseBytesOnAnyInstructionSet) {
 }
 
 TEST(SparseRows, NeedTheirBound) {
-  const Table table = changed(texts(300, 3, 1, DataType::float64), [](double x) { return x + 1e9; });
+  const Table table =
+      changed(texts(300, 3, 1, DataType::float64), [](double x) { return x + 1e9; });
   const Table start = table.first_rows(40);
   const Model model = Model::from_centroids(start.input());
   const auto labels_with = [&](double bound_scale) {
@@ -163,8 +164,66 @@ TEST(SparseRows, GetTheDenseAnswersFromAnyModel) {
   }
 }
 
+constexpr std::int64_t wide = 4500;
+
+/// Squares are not negative, so a sum of them in any order is this close to any other.
+void expect_close(std::span<const double> actual, std::span<const double> expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    EXPECT_NEAR(actual[i], expected[i], 1e-13 * expected[i]) << i;
+}
+
+TEST(WideSparseRows, GiveTheDenseCentroidsAndLabels) {
+  const Table table = with_weights(texts(200, wide, 11, DataType::float32, false));
+  const Compressed sparse(table);
+  for (const auto& [name, options] : every_method(5)) {
+    const Result expected = fit(table.input(), options);
+    const Result result = fit(sparse.input(), options);
+    EXPECT_EQ(result.model.to_bytes(), expected.model.to_bytes()) << name;
+    EXPECT_EQ(result.labels, expected.labels) << name;
+    expect_close({&result.inertia, 1}, {&expected.inertia, 1});
+    EXPECT_EQ(-result.model.score(sparse.input(), on_cpu), result.inertia) << name;
+  }
+}
+
+TEST(WideSparseRows, HaveDistancesFreeOfCancellation) {
+  for (const double offset : {0.0, 1e3, 1e12}) {
+    SCOPED_TRACE(offset);
+    std::vector<double> values = texts(60, wide, 12, DataType::float64).values;
+    for (std::size_t i = 77; i < values.size(); i += wide) values[i] += offset;
+    const Table table(values, wide, DataType::float64);
+    const Compressed<double> sparse(table);
+    const Model model = Model::from_centroids(table.first_rows(9).input());
+    const std::vector<double> distances = model.transform(sparse.input(), on_cpu);
+    expect_close(distances, model.transform(table.input(), on_cpu));
+
+    std::int64_t row = 0;
+    const auto compare = [&](const LabelBatch& batch) {
+      for (std::size_t i = 0; i < batch.labels.size(); ++i, ++row)
+        EXPECT_EQ(batch.distances[i], distances[row * model.k() + batch.labels[i]]);
+    };
+    model.predict(sparse.input(), compare, on_cpu);
+    EXPECT_EQ(row, table.rows());
+  }
+}
+
+TEST(WideSparseRows, GiveTheCpusBytesOnAGpu) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  const Compressed sparse(texts(40, wide, 13));
+  const Execution on_gpu{.device = Device::cuda()};
+  Options options{.k = 3, .n_init = 2, .max_iter = 2, .execution = on_cpu};
+  const Result expected = fit(sparse.input(), options);
+  options.execution = on_gpu;
+  const Result result = fit(sparse.input(), options);
+  EXPECT_EQ(result.report.plan.device.kind, Device::Kind::cuda);
+  EXPECT_TRUE(same_fit(result, expected));
+  EXPECT_EQ(-result.model.score(sparse.input(), on_gpu), expected.inertia);
+  EXPECT_EQ(result.model.transform(sparse.input(), on_gpu),
+            result.model.transform(sparse.input(), on_cpu));
+}
+
 TEST(SparseRows, GiveTheSameBytesUnderEveryBudgetFromTheMinimum) {
-  const Compressed sparse(texts(3000, 900, 7));
+  const Compressed sparse(texts(1500, wide, 7));
   Options options{.k = 20, .max_iter = 5, .execution = {.device = Device::cpu(), .threads = 3}};
   const Result expected = fit(sparse.input(), options);
   const std::int64_t minimum = expected.report.plan.minimum_host_bytes;

@@ -45,7 +45,7 @@ struct CpuPlan {
   bool has_trial = false;                   ///< Room to try the screen's choices on a few rows.
   bool has_bytes = false;                   ///< Room for a byte screen.
   const ByteKernel* byte_kernel = nullptr;  ///< Null is the best.
-  std::int64_t indexed_values = 0;          ///< The centroids' non-zeros that `sparse` has room for.
+  std::int64_t indexed_values = 0;  ///< The centroids' non-zeros that `sparse` has room for.
   double bound_scale = 1;
   bool seed_distances_on_disk = false;
 };

@@ -18,6 +18,9 @@ std::int64_t layers_for(const Job& job, const CpuPlan& plan) {
 SharedSparseBuffers::SharedSparseBuffers(Arena& arena, const Job& job, const CpuPlan& plan)
     : squared_lengths(arena.take<double>(most_centroids(job))),
       base_scores(arena.take<double>(most_centroids(job))),
+      wide_lengths(job.task == Task::transform && is_wide_and_sparse(job)
+                       ? arena.take<WideDistances::Squares>(job.k)
+                       : nullptr),
       layer_ranges(arena.take<LayerRange>(most_centroids(job))),
       layer_room(layers_for(job, plan)),
       layer_values(arena.take<double>(layer_room, canonical_lanes)),

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "src/backend/cpu/plan/cpu_workspace.hpp"
+#include "src/backend/wide_distances.hpp"
 
 namespace tilemeans::detail {
 
@@ -30,6 +31,7 @@ struct SharedSparseBuffers {
 
   double* squared_lengths;
   double* base_scores;
+  WideDistances::Squares* wide_lengths;  ///< Null unless those are wanted.
   LayerRange* layer_ranges;
   std::int64_t layer_room;
   double* layer_values;

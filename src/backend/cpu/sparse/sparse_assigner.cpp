@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "src/backend/cpu/sparse/sparse_centroids.hpp"
@@ -45,6 +46,8 @@ class SparseAssigner final : public MeasuringAssigner {
     centroids_.arrange(centroids);
     for (std::int64_t c = 0; c < k_; ++c)
       shared_.base_scores[c] = shared_.squared_lengths[c] * (1 - slack_);
+    if (shared_.wide_lengths != nullptr)
+      wide_distances_.emplace(centroids, shared_.wide_lengths, context_.pool, context_.poll);
     return knows_labels_;
   }
 
@@ -105,7 +108,8 @@ class SparseAssigner final : public MeasuringAssigner {
       row.read(block.first + i).score();
       const NeighbourHeap heap{lists + i * listing.size, listing.size};
       std::fill_n(heap.entries, heap.size, Neighbour{});
-      for (std::int32_t c = 0; c < k_; ++c) heap.offer({priced(row.upper(c), listing.prices, c), c});
+      for (std::int32_t c = 0; c < k_; ++c)
+        heap.offer({priced(row.upper(c), listing.prices, c), c});
       const double limit = heap.limit();
       std::fill_n(heap.entries, heap.size, Neighbour{});
       for (std::int32_t c = 0; c < k_; ++c) {
@@ -116,12 +120,15 @@ class SparseAssigner final : public MeasuringAssigner {
     }
   }
 
-  // A few rows take turns at each centroid, whose layers then stay in the cache.
   void measure_all(int worker, const RowBlock& block, double* distances) override {
     Comparison row(*this, worker);
-    for (std::int32_t c = 0; c < k_; ++c) {
-      for (std::int64_t i = 0; i < block.count; ++i)
-        distances[i * k_ + c] = row.read(block.first + i).distance(c);
+    for (std::int64_t i = 0; i < block.count; ++i, distances += k_) {
+      row.read(block.first + i);
+      if (wide_distances_) {
+        row.measure_all(*wide_distances_, distances);
+      } else {
+        for (std::int32_t c = 0; c < k_; ++c) distances[c] = row.distance(c);
+      }
     }
   }
 
@@ -140,10 +147,9 @@ class SparseAssigner final : public MeasuringAssigner {
     /// The bounds need this.
     Comparison& score() {
       count_terms(pass_.k_ * (std::ssize(entries_) + 1));
-      double squared_length = 0;
-      for (const SparseEntry& entry : entries_) squared_length += square(entry.value);
-      least_length_ = squared_length * (1 - pass_.slack_) - underflow;
-      most_length_ = squared_length * (1 + pass_.slack_) + underflow;
+      const double length = squared_length(entries_);
+      least_length_ = length * (1 - pass_.slack_) - underflow;
+      most_length_ = length * (1 + pass_.slack_) + underflow;
       std::copy_n(pass_.shared_.base_scores, pass_.k_, own_.scores);
       pass_.centroids_.add_products(entries_, -2, own_.scores);
       return *this;
@@ -167,6 +173,13 @@ class SparseAssigner final : public MeasuringAssigner {
     double distance(std::int32_t c) {
       count_terms(pass_.features_);
       return pass_.centroids_.distance(entries_, c, own_);
+    }
+    void measure_all(const WideDistances& wide, double* out) {
+      count_terms(pass_.k_ * (std::ssize(entries_) + 1));
+      std::fill_n(out, pass_.k_, 0.0);
+      pass_.centroids_.add_products(entries_, 1, out);
+      const double length = squared_length(entries_);
+      for (std::int64_t c = 0; c < pass_.k_; ++c) out[c] = wide(entries_, c, length, out[c]);
     }
     Neighbour nearest_of(std::span<const std::int32_t> rivals) {
       Neighbour best;
@@ -201,6 +214,7 @@ class SparseAssigner final : public MeasuringAssigner {
   SharedSparseBuffers shared_;
   std::vector<SparseBuffers> workers_;
   SparseCentroids centroids_;
+  std::optional<WideDistances> wide_distances_;
   Pass pass_ = Pass::assigning;
   std::int64_t k_ = 0;
   std::int64_t features_ = 0;

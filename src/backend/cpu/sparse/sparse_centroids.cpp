@@ -155,7 +155,8 @@ double SparseCentroids::distance_in_layers(SparseRow row, LayerRange range,
   const std::int32_t* const features = shared_.layer_features + range.first * canonical_lanes;
   for (std::size_t i = 0; i < row.size(); ++i) {
     const std::int32_t column = row[i].column;
-    const std::uint64_t layer = find_layer(features + column % canonical_lanes, range.count, column);
+    const std::uint64_t layer =
+        find_layer(features + column % canonical_lanes, range.count, column);
     stops[i] = layer << 32 | i;
   }
   std::uint64_t* const end = stops + row.size();

@@ -21,7 +21,8 @@ class SparseCentroids {
   /// Also sets the buffers' `squared_lengths`.
   void arrange(Centroids centroids);
 
-  /// Adds `factor` times the row's product with each centroid to that centroid's score.
+  /// Adds `factor` times the row's product with each centroid to that centroid's score, term by
+  /// term in the order of the row's columns.
   void add_products(SparseRow row, double factor, double* scores) const;
 
   /// `canonical_distance`, to the bit.
