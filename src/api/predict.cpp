@@ -10,6 +10,7 @@
 #include "src/algorithms/labelling.hpp"
 #include "src/api/scaled_model.hpp"
 #include "src/api/tuned.hpp"
+#include "src/backend/wide_distances.hpp"
 #include "src/base/arena.hpp"
 
 namespace tilemeans {
@@ -30,7 +31,13 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
   return at_api_boundary([&] {
     const ModelData& data = ModelAccess::data(model);
     check_features(data, input.features());
-    Call call(input, execution, tuning);
+    // A GPU could give only canonical distances.
+    Execution where = execution;
+    if (asked.task == Task::transform && input.is_sparse() && data.scales.empty() &&
+        data.features > most_canonical_features) {
+      where.device = Device::cpu();
+    }
+    Call call(input, where, tuning);
     if (call.rows.count() == 0) return call.report();
     call.rows.set_scaling(scaling_of(data));
     call.memory.counter().add(column_bytes(data.features));
