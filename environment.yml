@@ -9,6 +9,7 @@ dependencies:
   - libhwy=1.4
   - zlib=1.3
   - icu=78
+  - libzip=1.12
   - libarrow=25.0
   - libparquet=25.0
   - cli11=2.7
