@@ -36,6 +36,7 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
     if (asked.task == Task::transform && input.is_sparse() && data.scales.empty() &&
         data.features > most_canonical_features) {
       where.device = Device::cpu();
+      where.devices.clear();
     }
     Call call(input, where, tuning);
     if (call.rows.count() == 0) return call.report();

@@ -174,6 +174,7 @@ Rows::Rows(const Rows& from, const Pick& pick, std::byte* window)
 
 Rows::Rows(const Rows& from, std::int64_t first, std::int64_t count)
     : view_(from.view() != nullptr ? rows_of(from.view_, first, count) : from.view_),
+      sparse_(from.sparse_),
       source_(from.source_),
       weights_(from.weights_),
       count_(count),
@@ -264,6 +265,7 @@ RowBlock Rows::read_stored(std::int64_t first, std::int64_t count, std::byte* sc
 }
 
 SparseRow Rows::read_sparse(std::int64_t row, SparseEntry* scratch) const {
+  if (sliced_ != nullptr) return sliced_->read_sparse(slice_start_ + row, scratch);
   if (whole_ != nullptr) return whole_->read_sparse(pick_.row(row), scratch);
   const std::span entries = sparse_->read(row, scratch);
   return scaling_.to_unit_length ? scale_to_unit_length(entries, features_, type()) : entries;

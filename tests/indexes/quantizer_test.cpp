@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "src/model/model_file.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/host_failures.hpp"
@@ -63,6 +64,14 @@ class Quantizers : public ::testing::Test {
 };
 using Kinds = ::testing::Types<ProductQuantizer, ResidualQuantizer>;
 TYPED_TEST_SUITE(Quantizers, Kinds);
+
+TYPED_TEST(Quantizers, TakeSparseRowsAsTheirDenseForm) {
+  const Table dense = texts(200, 6, 2);
+  const Compressed sparse(dense);
+  const TypeParam quantizer = this->fitted(sparse.input());
+  EXPECT_EQ(quantizer.to_bytes(), this->fitted(dense.input()).to_bytes());
+  EXPECT_EQ(quantizer.encode(sparse.input()), quantizer.encode(dense.input()));
+}
 
 TYPED_TEST(Quantizers, EncodeAndDecodeAsBruteForceDoes) {
   const TypeParam quantizer = this->fitted(this->table.input());

@@ -111,7 +111,9 @@ QuantizerData fit_product(const Input& input, std::int64_t subspaces,
   OuterCall outer(input, given.execution, data.bytes());
   const AnyView* const view = outer.rows().view();
   const HostArray<std::byte> window = with_retries([&] {
-    return HostArray<std::byte>(outer.memory(), view == nullptr ? outer.rows().window_bytes() : 0);
+    const Rows& rows = outer.rows();
+    return HostArray<std::byte>(
+        outer.memory(), view == nullptr ? rows.window_rows() * rows.scratch_bytes_per_row() : 0);
   });
   std::mutex turn;
   std::deque<ColumnSource> sources;

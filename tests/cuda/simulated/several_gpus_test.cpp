@@ -1,11 +1,12 @@
 // GPUs that share a call give the CPU's bytes, whatever their sizes and whichever of them fails.
 
-#include <numeric>
+#include <set>
 
 #include <tilemeans/tilemeans.hpp>
 
 #include "tests/cuda/gpu_test.hpp"
 #include "tests/sim/control.hpp"
+#include "tests/support/compressed.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/failure.hpp"
 #include "tests/support/methods.hpp"
@@ -79,6 +80,21 @@ TEST_F(SeveralGpus, EveryMethodGivesTheCpusBytes) {
       shared.execution = all_of(unequal(3));
       EXPECT_TRUE(same_fit(fit(input, shared), expected)) << method.name;
     }
+  }
+}
+
+TEST_F(SeveralGpus, TakeSparseRows) {
+  for (const std::int64_t features : {20, 5000}) {
+    const testing::Compressed rows(testing::with_weights(testing::texts(30, features, 1)));
+    const Execution cpu{.device = Device::cpu()};
+    Options own{.k = 2, .init = Init::random, .max_iter = 1, .execution = cpu};
+    const Result expected = fit(rows.input(), own);
+    own.execution = all_of(unequal(2));
+    const Result result = fit(rows.input(), own);
+    EXPECT_TRUE(same_fit(result, expected)) << features;
+    EXPECT_EQ(result.report.plan.shares.size(), 2U);
+    EXPECT_EQ(result.model.transform(rows.input(), own.execution),
+              result.model.transform(rows.input(), cpu));
   }
 }
 
