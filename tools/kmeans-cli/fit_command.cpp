@@ -22,10 +22,8 @@ namespace {
 void suggest_standardizing(const Workload& workload, const ColumnSpread& spread, Console& console) {
   constexpr double nearly_all = 0.95;
   const Options& options = workload.options();
-  if (options.standardize || options.metric == Metric::cosine || spread.deviations.size() < 2 ||
-      workload.data().input().is_sparse()) {
+  if (options.standardize || options.metric == Metric::cosine || spread.deviations.size() < 2)
     return;
-  }
   const auto widest = std::ranges::max_element(spread.deviations);
   double variances = 0;
   for (const double deviation : spread.deviations) variances += std::pow(deviation / *widest, 2);
@@ -40,10 +38,12 @@ void suggest_standardizing(const Workload& workload, const ColumnSpread& spread,
 
 ColumnSpread survey(Workload& workload, const Arguments& arguments, Console& console) {
   if (!workload.holds_first_row()) return {};  // One rank's rows are enough for a hint.
-  ColumnSpread spread = sample_spread(workload.data().input());
+  const Input input = workload.data().input();
+  // In units of their deviations, the rarest columns of sparse rows would look the most unusual.
+  ColumnSpread spread = input.is_sparse() ? ColumnSpread{} : sample_spread(input);
   suggest_standardizing(workload, spread, console);
   if (!arguments.outputs.report.empty()) {
-    workload.reserve(projection_bytes(workload.data().input()));
+    workload.reserve(projection_bytes(input));
   }
   return spread;
 }

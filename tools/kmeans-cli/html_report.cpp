@@ -155,7 +155,7 @@ void write_clusters(PageWriter& page, const ClusterView& view) {
 void write_fit(PageWriter& page, const ClusterView& view) {
   const bool cosine = view.result.model.metric() == Metric::cosine;
   page.key("cosine").number(cosine ? 1 : 0);
-  if (!cosine) return write_clusters(page, view);
+  if (!cosine && !view.spread.deviations.empty()) return write_clusters(page, view);
   // Centroids of length 1 cannot be compared with the rows as they were read.
   write_clusters(page, {view.result, centroid_spread(view.result), view.projection});
 }

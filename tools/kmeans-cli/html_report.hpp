@@ -11,7 +11,7 @@ namespace tilemeans::cli {
 
 struct ClusterView {
   const Result& result;
-  const ColumnSpread& spread;
+  const ColumnSpread& spread;  ///< Empty for sparse rows.
   const Projection& projection;
 };
 

@@ -200,11 +200,10 @@ class SparseLoader {
   std::int64_t settle_indices(const SparseCollector& rows) {
     const std::int64_t first = options_.first_index ? *options_.first_index : guess_first(rows);
     if (first == 1 && rows.place_of_index_0()) {
-      throw BadInput(*rows.place_of_index_0() + " has the index 0, but " +
-                     (options_.first_index
-                          ? "--first-index is 1"
-                          : "the features of " + expected_.owner +
-                                " count from 1; to shift them, pass --first-index 0"));
+      const std::string start = *rows.place_of_index_0() + " has the index 0, but ";
+      if (options_.first_index) throw BadInput(start + "--first-index is 1");
+      throw BadInput(start + "the features of " + expected_.owner +
+                     " were read as counting from 1; read both with the same --first-index");
     }
     const auto& [highest, place] = rows.highest();
     const bool is_given = expected_.features > 0;
