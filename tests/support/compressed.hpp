@@ -61,9 +61,9 @@ void with_sparse_form(const Table& table, Use use) {
 }
 
 inline Table with_weights(const Table& table) {
-  std::vector<double> weights;
+  std::vector<double> weights(table.rows());
   for (std::int64_t i = 0; i < table.rows(); ++i)
-    weights.push_back(i % 5 == 1 ? 0 : static_cast<double>(1 + i * 37 % 100) / 77);
+    weights[i] = i % 5 == 1 ? 0 : static_cast<double>(1 + i * 37 % 100) / 77;
   return Table(table.values, table.features, table.type, std::move(weights));
 }
 

@@ -195,7 +195,8 @@ class SparseAssigner final : public MeasuringAssigner {
                        pass_.kernels_.list_at_most(own_.scores, pass_.k_, limit, own_.places));
     }
     void count_terms(std::int64_t terms) {
-      if ((terms_ += terms) < terms_per_poll) return;
+      terms_ += terms;
+      if (terms_ < terms_per_poll) return;
       terms_ = 0;
       pass_.context_.poll(0);
     }
