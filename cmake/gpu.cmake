@@ -17,6 +17,8 @@ if(TILEMEANS_GPU_BACKEND STREQUAL sim)
 elseif(TILEMEANS_GPU_BACKEND STREQUAL cuda)
   set(TILEMEANS_CUDA_ARCHITECTURES "" CACHE STRING
       "GPUs to build for, such as 89-real; empty follows CMAKE_CUDA_ARCHITECTURES or takes all")
+  set(TILEMEANS_CUDA_CARDS "" CACHE STRING
+      "Compute capabilities, such as 86;90: in place of all, build the code that those cards run")
   # Enabling the language sets CMAKE_CUDA_ARCHITECTURES, so a user's choice is noted first.
   if(NOT DEFINED CACHE{TILEMEANS_GIVEN_CUDA_ARCHITECTURES})
     set(given "$ENV{CUDAARCHS}")
@@ -33,19 +35,20 @@ elseif(TILEMEANS_GPU_BACKEND STREQUAL cuda)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # src/backend/cuda links it.
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
+  if(NOT TILEMEANS_BUNDLE)
+    # A packager's build runs on other machines, which must not look for cuBLAS in this one's folders.
+    set(CUDAToolkit_LIBRARY_DIR "")
+  endif()
 
   if(NOT TILEMEANS_CUDA_ARCHITECTURES)
     set(TILEMEANS_CUDA_ARCHITECTURES "${TILEMEANS_GIVEN_CUDA_ARCHITECTURES}")
   endif()
   set(nvcc_options "")
   if(NOT TILEMEANS_CUDA_ARCHITECTURES)
-    # 90 also gives PTX, which the driver compiles for newer cards that have no code here.
-    set(TILEMEANS_CUDA_ARCHITECTURES 75-real 80-real 90)
-    if(CUDAToolkit_VERSION_MAJOR LESS 13)
-      list(PREPEND TILEMEANS_CUDA_ARCHITECTURES 60-real 70-real)
-    endif()
-    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-      list(APPEND TILEMEANS_CUDA_ARCHITECTURES 120-real)
+    include(${CMAKE_CURRENT_LIST_DIR}/cuda-architectures.cmake)
+    tilemeans_cuda_architectures(TILEMEANS_CUDA_ARCHITECTURES ${CUDAToolkit_VERSION}
+                                 "${TILEMEANS_CUDA_CARDS}")
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8 AND 90 IN_LIST TILEMEANS_CUDA_ARCHITECTURES)
       # sm_100 has the resources of sm_90, and making it from that PTX takes almost no time.
       set(nvcc_options --generate-code=arch=compute_90,code=sm_100)
     endif()

@@ -3,6 +3,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export TILEMEANS_CACHE=${TILEMEANS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tilemeans}
+# shellcheck source=tools/env/progress.sh
+source "$root/tools/env/progress.sh"
 
 conda_prefix() { "$root/tools/env/conda-prefix" "$root/$1" "${@:2}"; }
 
@@ -33,10 +35,11 @@ use_compiler() {
   export CXX
 }
 
+# usage: use_cuda [CHOICE], where CHOICE is one of choose-cuda's.
 # Sets CUDACXX to an nvcc that the driver and the cards support, or to nothing, and CXX to match.
 use_cuda() {
-  local choice prefix
-  choice=$("$root/tools/env/choose-cuda")
+  local choice=${1:-} prefix
+  if [[ -z $choice ]]; then choice=$("$root/tools/env/choose-cuda"); fi
   case $choice in
     none) CUDACXX= ;;
     system) CUDACXX=$(type -P nvcc) || { echo "tilemeans: there is no nvcc on PATH" >&2 && exit 1; } ;;
@@ -57,13 +60,19 @@ use_cuda() {
   export CUDACXX CUDAHOSTCXX=$CXX
 }
 
+# The compute capabilities of this machine's cards, as a CMake list such as 80;86.
+installed_cards() {
+  { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+    sed -nE 's/^([0-9]+)\.([0-9])$/\1\2/p' | sort -nu | paste -sd ';'
+}
+
 # usage: use_mpi [--if-installed]. Sets MPI_HOME, where CMake looks first, unless the caller did.
 use_mpi() {
   if [[ -z ${MPI_HOME:-} ]]; then MPI_HOME=$(conda_prefix tools/env/mpi.yml "$@"); fi
   export MPI_HOME
 }
 
-# usage: (install_venv FOLDER REQUIREMENTS_FILE). The subshell's end releases the lock.
+# usage: install_venv FOLDER REQUIREMENTS_FILE. Needs a subshell, whose end releases the lock.
 install_venv() {
   mkdir -p "$TILEMEANS_CACHE"
   exec 9>"$1.lock"
@@ -79,7 +88,7 @@ install_venv() {
 use_venv() {
   local venv
   venv=$TILEMEANS_CACHE/$1-$(sha256sum <"$root/$2" | cut -c1-8)
-  if [[ ! -e $venv/.complete ]]; then (install_venv "$venv" "$2"); fi
+  if [[ ! -e $venv/.complete ]]; then with_progress "installing $2" install_venv "$venv" "$2"; fi
   # Only what is imported gets compiled, and that once.
   unset PYTHONDONTWRITEBYTECODE
   export PATH=$venv/bin:$PATH PYTHONPYCACHEPREFIX=$TILEMEANS_CACHE/bytecode
@@ -96,14 +105,21 @@ use_lint_tools() {
 
 # usage: configure PRESET. Prepares build/PRESET, afresh if the tools have changed since last time.
 configure() {
-  local preset=$1 options=() stamp=$root/build/$1/dev-settings settings
+  local preset=$1 options=() stamp=$root/build/$1/dev-settings settings choice
+  local choose_for_run=("$root/tools/env/choose-cuda" --for-this-machine)
   use_build_tools
   case $preset in
-    cuda12) TILEMEANS_CUDA=12 use_cuda ;;
+    cuda12) use_cuda 12 ;;
     release) use_cuda ;;
+    run)
+      # The reason is given below, and only with a new build. A refusal is given at once.
+      choice=$("${choose_for_run[@]}" 2>/dev/null) || "${choose_for_run[@]}"
+      use_cuda "$choice"
+      if [[ -n $CUDACXX ]]; then options+=("-DTILEMEANS_CUDA_CARDS=$(installed_cards)"); fi
+      ;;
     *) use_compiler ;;
   esac
-  if [[ $preset == release ]]; then
+  if [[ $preset == release || $preset == run ]]; then
     if [[ -n $CUDACXX ]]; then options+=(-DTILEMEANS_GPU=cuda); else options+=(-DTILEMEANS_GPU=none); fi
   fi
   use_mpi --if-installed
@@ -117,7 +133,10 @@ configure() {
   settings="$CMAKE_PREFIX_PATH $CXX ${CUDACXX:-} $MPI_HOME ${options[*]}"
   settings+=" $(sha256sum <"$root/CMakePresets.json")"
   if [[ ! -e $stamp || $(<"$stamp") != "$settings" ]]; then
-    cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING "${options[@]}" >&2
+    if [[ $preset == run ]]; then "${choose_for_run[@]}" >/dev/null; fi
+    echo "tilemeans: configuring build/$preset" >&2
+    with_progress "configuring build/$preset" \
+      cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING "${options[@]}"
     echo "$settings" >"$stamp"
   fi
 }
@@ -126,4 +145,10 @@ configure() {
 build() {
   configure "$1"
   ninja -C "$root/build/$1" -j "${TILEMEANS_JOBS:-$(nproc)}" "${@:2}" >&2
+}
+
+# usage: build_program PRESET TARGET. For a program about to be run: says nothing if it is up to date.
+build_program() {
+  configure "$1"
+  with_progress "building $2" ninja -C "$root/build/$1" -j "${TILEMEANS_JOBS:-$(nproc)}" "$2"
 }
