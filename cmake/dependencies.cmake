@@ -35,3 +35,6 @@ if(NOT (hwy_FOUND AND nlohmann_json_FOUND AND ZLIB_FOUND))
     "CMAKE_PREFIX_PATH. With TILEMEANS_FETCH on, it fetches them itself, given a network and conda "
     "or Python 3 with pip.")
 endif()
+
+# Where libraries that are not the system's may come from.
+set(TILEMEANS_PREFIXES ${CMAKE_PREFIX_PATH} ${prefixes} ${fetched} $ENV{CONDA_PREFIX})

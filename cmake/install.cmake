@@ -9,7 +9,8 @@ if(TILEMEANS_IO)
   list(APPEND libraries tilemeans_io_shared)
   set(unwanted_headers)
   file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(kmeans-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${from_program}/tilemeans")
+  set_target_properties(kmeans-cli PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${from_program}$<$<BOOL:${TILEMEANS_BUNDLE}>:/tilemeans>")
   install(TARGETS kmeans-cli RUNTIME_DEPENDENCY_SET needed)
 endif()
 if(TARGET tilemeans_mpi)
@@ -19,8 +20,17 @@ endif()
 
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/tilemeans")
 install(TARGETS ${libraries} EXPORT tilemeans RUNTIME_DEPENDENCY_SET needed)
-install(RUNTIME_DEPENDENCY_SET needed POST_EXCLUDE_REGEXES "^(/usr)?/lib"
-        LIBRARY DESTINATION ${bundled})
+if(TILEMEANS_BUNDLE)
+  if(POLICY CMP0207)
+    # Or pages of warnings about conda's "lib//" would bury one about a licence.
+    install(CODE "cmake_policy(SET CMP0207 NEW)")
+  endif()
+  install(RUNTIME_DEPENDENCY_SET needed POST_EXCLUDE_REGEXES "^(/usr)?/lib"
+          LIBRARY DESTINATION ${bundled})
+  install(SCRIPT cmake/bundled-licenses.cmake)
+  install(CODE "tilemeans_install_bundled_licenses([[${bundled}]]
+                  [[${CMAKE_INSTALL_DOCDIR}/licenses/bundled]] [[${TILEMEANS_PREFIXES}]])")
+endif()
 install(DIRECTORY include/tilemeans TYPE INCLUDE ${unwanted_headers})
 install(FILES README.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs TYPE DOC OPTIONAL)

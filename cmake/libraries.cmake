@@ -28,7 +28,7 @@ if(TILEMEANS_IO)
   target_link_libraries(tilemeans_io_shared PUBLIC tilemeans_shared)
   target_link_options(tilemeans_io_shared PRIVATE
     LINKER:--exclude-libs=$<TARGET_FILE_NAME:tilemeans_core>)
-  if(TILEMEANS_CONDA_LIBRARIES)
+  if(TILEMEANS_CONDA_LIBRARIES AND TILEMEANS_BUNDLE)
     # The program, and not the library, decides which C++ runtime Arrow gets.
     target_link_libraries(tilemeans_io_shared INTERFACE
       $<BUILD_INTERFACE:${TILEMEANS_CONDA_LIBRARIES}/libstdc++.so.6>

@@ -8,13 +8,14 @@ list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
 
 target_link_libraries(tilemeans_python PRIVATE tilemeans_core)
-# Another module in the process may hold its own copy of the CUDA runtime.
-target_link_options(tilemeans_python PRIVATE LINKER:--exclude-libs=ALL)
+# Another module in the process may hold its own copy of the CUDA runtime, or of the C++ one.
+target_link_options(tilemeans_python PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/python-exports.map)
 set_target_properties(tilemeans_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH "$ORIGIN")
 install(TARGETS tilemeans_python LIBRARY DESTINATION tilemeans COMPONENT python)
 
 get_target_property(highway_type hwy::hwy TYPE)
-if(highway_type STREQUAL SHARED_LIBRARY)
+if(TILEMEANS_BUNDLE AND highway_type STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:hwy::hwy> RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy>
           DESTINATION tilemeans COMPONENT python)
 endif()

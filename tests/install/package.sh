@@ -31,6 +31,19 @@ for binary in prefix/lib*/libtilemeans*.so prefix/bin/*; do
     fail "$binary needs the libraries above, which are neither installed nor the system's"
   fi
 done
+
+licenses=prefix/share/doc/tilemeans/licenses
+[[ -s $licenses/highway/LICENSE ]] || fail "Highway's licence is missing"
+if [[ $(setting TILEMEANS_GPU) == cuda ]]; then
+  compgen -G "$licenses/cuda-*/LICENSE" >/dev/null || fail "the CUDA runtime's licence is missing"
+fi
+for library in prefix/lib*/tilemeans/*; do
+  [[ -e $library && $library != */libtilemeans* ]] || continue
+  texts=$(grep -wF "${library##*/}" $licenses/bundled/INDEX.txt | cut -f 1) || true
+  [[ -n $texts && -n $(find "$licenses/bundled/$texts" -type f -size +0) ]] ||
+    fail "$library has no licence text"
+done
+
 # <tilemeans/mpi.hpp> is compiled by its user, and needs one internal.
 if nm --dynamic --defined-only --demangle prefix/lib*/libtilemeans*.so | grep -E '^[0-9a-f]+ ' |
   grep -vE ' tilemeans::detail::fit_together\(' |
