@@ -22,7 +22,6 @@ include(cmake/dependencies.cmake)
 include(cmake/gpu.cmake)
 
 add_subdirectory(src)
-include(cmake/old-glibc.cmake)
 if(TILEMEANS_IO)
   add_subdirectory(src/io)
   add_subdirectory(tools/kmeans-cli)

@@ -80,6 +80,7 @@ outputs:
       host:
         - cli11
         - icu
+        - libzip
         - libarrow
         - libparquet
         - libhwy

@@ -96,6 +96,14 @@ use_venv() {
 
 use_python_tools() { use_venv python tools/env/requirements.txt; }
 
+# Sets TORCH_PYTHON to a Python of the same version as the one on PATH, with a CPU-only PyTorch.
+use_torch() {
+  local version
+  version=$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  TORCH_PYTHON=$(conda_prefix tools/env/torch.yml "python=$version")/bin/python
+  export TORCH_PYTHON
+}
+
 use_lint_tools() {
   local prefix
   prefix=$(conda_prefix tools/env/lint.yml)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,7 +66,9 @@ fs::path follow_links(fs::path file) {
 /// Offers names in `folder` to `create` until one is not taken. Returns 0 or an `errno`.
 template <class Create>
 int claim_name(const fs::path& folder, fs::path& claimed, Create create) {
-  const std::string stem = std::string(temporary_prefix) + std::to_string(::gettid()) + "-";
+  // glibc has gettid() only from 2.30 on.
+  const std::string stem =
+      std::string(temporary_prefix) + std::to_string(::syscall(SYS_gettid)) + "-";
   for (int attempt = 0;; ++attempt) {
     fs::path name = folder / (stem + std::to_string(attempt));
     if (create(name)) {
