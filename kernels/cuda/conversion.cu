@@ -39,14 +39,12 @@ __global__ void convert_kernel(Conversion task) {
   }
 }
 
-/// Half a warp takes a row.
-template <class Row>
-__global__ void unit_length_kernel(Conversion task) {
+/// By half a warp together.
+template <class Row, class Stored>
+__device__ void scale_row(const Conversion& task, std::int64_t row, const Stored* values) {
   const AnyView& view = task.view;
-  const std::int64_t row = grid_thread() / canonical_lanes;
-  if (row >= view.rows) return;
   const auto value_of = [&](std::int64_t feature) {
-    return stored_value(view, row_start(task, row) + feature * view.feature_stride);
+    return static_cast<double>(values[feature * view.feature_stride]);
   };
   const UnitScale scale = unit_scale_from([&](double prescale) {
     double sum = 0;
@@ -64,6 +62,15 @@ __global__ void unit_length_kernel(Conversion task) {
     const double value = !usable ? 0 : settled ? value_of(f) : scale(value_of(f));
     static_cast<Row*>(task.rows)[row * view.features + f] = static_cast<Row>(value);
   }
+}
+
+template <class Row>
+__global__ void unit_length_kernel(Conversion task) {
+  const std::int64_t row = grid_thread() / canonical_lanes;
+  if (row >= task.view.rows) return;
+  with_values(task.view.data, task.view.type, [&](const auto* values) {
+    scale_row<Row>(task, row, values + row_start(task, row));
+  });
 }
 
 }  // namespace

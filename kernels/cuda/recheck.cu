@@ -88,6 +88,7 @@ __device__ void estimate_tile(const Recheck& task, const std::int32_t* order,
   for (std::int64_t first = 0; first < features; first += depth) {
     const int count = features - first < depth ? static_cast<int>(features - first) : depth;
     __syncthreads();
+#pragma unroll
     for (int i = 0; i < span && lane < count; ++i) {
       const std::int32_t row = fragment.rows[i];
       const std::int32_t centroid = order[own + i];
