@@ -41,9 +41,7 @@ CUresult pointer_attribute(void* value, CUpointer_attribute attribute, CUdevicep
   return pointer_attributes(1, &attribute, &value, pointer);
 }
 
-CUcontext context_of(int device) {
-  return reinterpret_cast<CUcontext>(&state().devices.at(device));
-}
+CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(&state().devices[device]); }
 
 CUresult retain_context(CUcontext* context, CUdevice device) {
   const auto lock = lock_machine();
