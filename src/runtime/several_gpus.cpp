@@ -1,7 +1,7 @@
 #include "src/runtime/several_gpus.hpp"
 
 #include <algorithm>
-#include <functional>
+#include <utility>
 
 #include "src/backend/split_passes.hpp"
 
@@ -65,7 +65,8 @@ std::vector<SeveralGpus::Room> SeveralGpus::measure_rooms(const Budgets& wished)
       if (!give_up(error)) throw;
     }
   }
-  std::ranges::stable_sort(rooms, std::greater(), &Room::bytes);
+  std::ranges::sort(rooms, {},
+                    [](const Room& room) { return std::pair(-room.bytes, room.member); });
   return rooms;
 }
 
@@ -145,6 +146,7 @@ std::unique_ptr<Passes> SeveralGpus::lay_out(const BackendContext& context, cons
   };
   if (plan.shares.size() == 1) return lay_out_share(0, context, rows);
   std::vector<Job> jobs;
+  jobs.reserve(plan.shares.size());
   for (const SharePlan& share : plan.shares) jobs.push_back(share.job);
   auto passes =
       std::make_unique<SplitPasses>(context, rows, job, jobs, plan.buffers_labels, lay_out_share);

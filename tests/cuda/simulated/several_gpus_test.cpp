@@ -1,5 +1,6 @@
 // GPUs that share a call give the CPU's bytes, whatever their sizes and whichever of them fails.
 
+#include <algorithm>
 #include <set>
 
 #include <tilemeans/tilemeans.hpp>
@@ -61,8 +62,8 @@ TEST_F(SeveralGpus, ShareRowsByFreeMemory) {
   for (int devices = 1; devices <= 4; ++devices) {
     const Result result = run(unequal(devices));
     EXPECT_TRUE(same_fit(result, expected)) << devices;
-    std::vector<std::int64_t> rows;
-    for (const GpuShare& share : result.report.plan.shares) rows.push_back(share.rows);
+    std::vector<std::int64_t> rows(result.report.plan.shares.size());
+    std::ranges::transform(result.report.plan.shares, rows.begin(), &GpuShare::rows);
     EXPECT_EQ(rows, shares[devices - 1]);
     EXPECT_EQ(sim::counters().contexts, devices);
   }
@@ -73,7 +74,7 @@ TEST_F(SeveralGpus, EveryMethodGivesTheCpusBytes) {
   for (std::size_t row = 0; row < weights.size(); ++row) weights[row] = 0.5 * double(row % 4);
   const testing::Table weighted(x.values, x.features, DataType::float64, weights);
   testing::TableSource source(weighted);
-  for (testing::Method method : testing::every_method(4)) {
+  for (const testing::Method& method : testing::every_method(4)) {
     for (const Input& input : {x.input(), Input(source)}) {
       const Result expected = fit(input, on(Device::cpu(), method.options));
       Options shared = method.options;
