@@ -66,9 +66,11 @@ TEST_F(Svmlight, CountsIndicesAsTheModelOrTheOptionDoes) {
   const io::Dataset sure = open("a.svm", "1 2:5", {.model = from_1});
   EXPECT_EQ(dense_values(sure), (Values{0, 5, 0}));
   EXPECT_EQ(warnings_of(sure), "");
-  const io::Dataset unsure = open("a.svm", "1 2:5", {.model = from_0});
-  EXPECT_EQ(dense_values(unsure), (Values{0, 0, 5}));
-  EXPECT_TRUE(mentions(warnings_of(unsure), {"count from 0", "--first-index"}));
+  for (const Model& unsure : {from_0, model_of({0, 0, 0}, 3, {})})
+    EXPECT_TRUE(
+        refuses("a.svm", "1 2:5", {"from 0 or from 1", "--first-index"}, {.model = unsure}));
+  EXPECT_EQ(dense_values(open("a.svm", "1 2:5", {.model = from_0, .first_index = 0})),
+            (Values{0, 0, 5}));
   EXPECT_EQ(dense_values(open("a.svm", "1 3:5", {.model = from_0})), (Values{0, 0, 5}));
 
   EXPECT_TRUE(refuses("a.svm", "1 1:1\n1 0:5", {"line 2 has the index 0"}, {.model = from_1}));

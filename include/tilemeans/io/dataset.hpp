@@ -70,7 +70,7 @@ struct ReadOptions {
   /// Under too small a budget, reads in the minimum instead of throwing.
   bool stretch_budget = false;
   /// Whether an svmlight file's indices count from 0 or from 1. Absent is 1, unless the file has an
-  /// index 0 or a `model` has a feature of that name.
+  /// index 0. It is required if a `model` would suit either.
   std::optional<int> first_index{};
 };
 

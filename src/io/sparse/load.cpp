@@ -198,7 +198,7 @@ class SparseLoader {
   /// Svmlight says neither how many features there are, nor whether they count from 0 or from 1.
   /// Returns the index of the first.
   std::int64_t settle_indices(const SparseCollector& rows) {
-    const std::int64_t first = options_.first_index ? *options_.first_index : guess_first(rows);
+    const std::int64_t first = options_.first_index ? *options_.first_index : evident_first(rows);
     if (first == 1 && rows.place_of_index_0()) {
       const std::string start = *rows.place_of_index_0() + " has the index 0, but ";
       if (options_.first_index) throw BadInput(start + "--first-index is 1");
@@ -219,19 +219,15 @@ class SparseLoader {
   }
 
   /// The names of features that came from svmlight are their indices.
-  std::int64_t guess_first(const SparseCollector& rows) {
-    const auto names_count_from = [&](std::int64_t first) {
-      return !expected_.names.empty() && expected_.names.front() == std::to_string(first) &&
-             expected_.names.back() == std::to_string(first + expected_.features - 1);
-    };
-    if (names_count_from(1)) return 1;
+  std::int64_t evident_first(const SparseCollector& rows) const {
+    if (!expected_.names.empty() && expected_.names.front() == "1" &&
+        expected_.names.back() == std::to_string(expected_.features)) {
+      return 1;
+    }
     if (rows.place_of_index_0()) return 0;
     if (expected_.features == 0 || rows.highest().index >= expected_.features) return 1;
-    const std::int64_t first = names_count_from(0) ? 0 : 1;
-    state_.summary.warnings.push_back(
-        all_files() + " does not show whether its indices count from 0 or from 1; they are taken " +
-        "to count from " + std::to_string(first) + ", unless you pass --first-index");
-    return first;
+    throw BadInput(all_files() + " does not show whether its indices count from 0 or from 1, " +
+                   "and either suits " + expected_.owner + "; pass --first-index 0 or 1");
   }
 
   DatasetState& state_;
