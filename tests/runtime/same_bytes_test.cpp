@@ -116,6 +116,17 @@ TEST_P(AwkwardData, GivesTheSameSeedsAndRestarts) {
 
 INSTANTIATE_TEST_SUITE_P(Seeded, AwkwardData, ::testing::Range(0, 4));
 
+// A centroid's move can underflow too, which ends the iterations while clusters are still empty.
+TEST(Underflow, EndsAFitAsItDoesTheReference) {
+  for (int seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(seed);
+    std::vector<double> values = blobs(300, 1, 9, seed, DataType::float64).values;
+    for (double& x : values) x *= 1e-161;
+    const Table rows(std::move(values), 1, DataType::float64, {});
+    expect_reference_bytes({rows, rows.first_rows(40)}, 8, cpu_ways());
+  }
+}
+
 TEST(Pruning, StaysExactThroughALongFit) {
   for (const std::int64_t features : {2, 6, 24}) {
     const Table rows = blobs(2500, features, 5, features);

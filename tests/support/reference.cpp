@@ -88,7 +88,7 @@ ReferenceFit reference_fit(std::span<const double> rows, std::int64_t features, 
   ReferenceFit fit{{start.begin(), start.end()}, std::vector<std::int32_t>(count)};
   std::vector<double> distances(count);
 
-  for (bool moved = true;;) {
+  for (bool moved = true, has_shift = true;;) {
     for (std::int64_t i = 0; i < count; ++i) {
       for (std::int32_t c = 0; c < k; ++c) {
         const double distance =
@@ -100,7 +100,7 @@ ReferenceFit reference_fit(std::span<const double> rows, std::int64_t features, 
     }
     if (!moved || max_iter == 0) break;
     // After the last iteration, only empty clusters move.
-    const bool is_over = fit.iterations == max_iter;
+    const bool is_over = fit.iterations == max_iter || !has_shift;
     if (!is_over) ++fit.iterations;
 
     std::vector<std::int64_t> farthest;
@@ -128,7 +128,10 @@ ReferenceFit reference_fit(std::span<const double> rows, std::int64_t features, 
         fit.centroids[c * features + f] = reference_mean(values, shares, shares, type);
       }
     }
-    moved = reference_distance(before.data(), fit.centroids.data(), k * features) > 0;
+    // A shift that underflows ends the iterations, though it may have emptied a cluster.
+    moved = before != fit.centroids;
+    has_shift =
+        !is_over && reference_distance(before.data(), fit.centroids.data(), k * features) > 0;
   }
   const double one = 1;
   fit.inertia = reference_mean(distances, weight, {&one, 1}, DataType::float64);
