@@ -33,8 +33,8 @@ Report apply(const Model& model, const Input& input, const Execution& execution,
     check_features(data, input.features());
     // A GPU could give only canonical distances.
     Execution where = execution;
-    if (asked.task == Task::transform && input.is_sparse() && data.scales.empty() &&
-        data.features > most_canonical_features) {
+    if (asked.task == Task::transform &&
+        is_wide_and_sparse(input.is_sparse() && data.scales.empty(), data.features)) {
       where.device = Device::cpu();
       where.devices.clear();
     }

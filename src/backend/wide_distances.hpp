@@ -14,8 +14,12 @@ namespace tilemeans::detail {
 /// canonical one takes time for every non-zero of the centroid.
 inline constexpr std::int64_t most_canonical_features = 4096;
 
+inline bool is_wide_and_sparse(bool is_sparse, std::int64_t features) {
+  return is_sparse && features > most_canonical_features;
+}
+
 inline bool is_wide_and_sparse(const Job& job) {
-  return job.sparse && job.features > most_canonical_features;
+  return is_wide_and_sparse(job.sparse.has_value(), job.features);
 }
 
 /// Squared distances in time that follows a row's non-zeros, with no cancellation. They are worked

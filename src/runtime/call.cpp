@@ -38,10 +38,13 @@ void check_execution(const Execution& execution) {
                         names);
 }
 
-Device single_device(const Execution& execution, bool rows_on_device) {
+Device single_device(const Execution& execution, const AnyView* device_rows) {
   if (execution.devices.empty()) return execution.device;
-  return rows_on_device && execution.devices.size() > 1 ? Device::cuda()
-                                                        : execution.devices.front();
+  if (device_rows == nullptr || device_rows->rows == 0) return execution.devices.front();
+  const Device holder = Device::cuda(gpu_holding(*device_rows));
+  if (std::ranges::count(execution.devices, holder) > 0) return holder;
+  throw InvalidArgument("the rows are on GPU " + std::to_string(holder.ordinal) +
+                        ", which is not among the listed devices; use device " + to_string(holder));
 }
 
 Tuning tuning_for(const Execution& execution, Tuning overrides) {

@@ -67,8 +67,8 @@ decltype(auto) with_retries(Attempt attempt) {
 /// exist.
 void check_execution(const Execution& execution);
 
-/// The device for work that keeps to one.
-Device single_device(const Execution& execution, bool rows_on_device = false);
+/// The device for work that keeps to one. Of listed GPUs, that is the one with the rows.
+Device single_device(const Execution& execution, const AnyView* device_rows = nullptr);
 
 /// A caller's pool hides its free memory from CUDA, so there a budget is taken at its word.
 inline bool trusts_device_budget(const Execution& execution) {

@@ -191,8 +191,8 @@ void run_in_seats(Call& call, const SmallProblems& problems, const SmallCall& ru
   const Execution& execution = call.execution;
   const AnyView* const on_device = first_on_device(problems);
   const std::unique_ptr<GpuBackend> gpu =
-      open_gpu(single_device(execution, on_device != nullptr).ordinal, on_device,
-               execution.device_resource, call.device_bytes);
+      open_gpu(single_device(execution, on_device).ordinal, on_device, execution.device_resource,
+               call.device_bytes);
   if (execution.monitor.on_sample) call.watcher.watch_gpu(gpu->pci_bus_id());
   const SeatShape& shape = problems.seat.value();
   const SeatBytes each = seat_bytes(shape);

@@ -71,7 +71,7 @@ void Placement::open_device() {
     return;
   }
   gpu_ = with_retries([&] {
-    return open_gpu(single_device(execution, device_rows != nullptr).ordinal, device_rows,
+    return open_gpu(single_device(execution, device_rows).ordinal, device_rows,
                     execution.device_resource, call_.device_bytes);
   });
   if (execution.monitor.on_sample) call_.watcher.watch_gpu(gpu_->pci_bus_id());

@@ -11,6 +11,8 @@ constexpr const char* reason = "this build of tilemeans has no CUDA support; bui
 
 void require_gpu(int /*ordinal*/) { throw DeviceUnavailable(reason); }
 
+int gpu_holding(const AnyView& /*view*/) { throw DeviceUnavailable(reason); }
+
 std::unique_ptr<GpuBackend> open_gpu(int /*ordinal*/, const AnyView* /*device_rows*/,
                                      DeviceMemoryResource* /*resource*/,
                                      MemoryCounter& /*counter*/) {

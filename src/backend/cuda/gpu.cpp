@@ -275,11 +275,13 @@ void require_gpu(int ordinal) {
   }
 }
 
+int gpu_holding(const AnyView& view) { return device_holding(view.data, "the rows"); }
+
 std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,
                                      DeviceMemoryResource* resource, MemoryCounter& counter) {
   require_gpu(ordinal);
   if (device_rows != nullptr && device_rows->rows > 0) {
-    if (ordinal < 0) ordinal = device_holding(device_rows->data, "the rows");
+    if (ordinal < 0) ordinal = gpu_holding(*device_rows);
     require_on_device(device_rows->data, ordinal, "the rows");
   }
   return std::make_unique<CudaBackend>(ordinal < 0 ? current_device() : ordinal, resource, counter);

@@ -59,6 +59,9 @@ class GpuBackend {
 /// Throws `DeviceUnavailable` unless this process can see GPU `ordinal`, or for -1 any GPU.
 void require_gpu(int ordinal);
 
+/// The ordinal of the GPU whose memory holds a view that has rows.
+int gpu_holding(const AnyView& view);
+
 /// Opens GPU `ordinal` (-1: the one that holds `device_rows`, or else the current one).
 /// `resource` and `device_rows` may be null; `counter` counts every device byte.
 std::unique_ptr<GpuBackend> open_gpu(int ordinal, const AnyView* device_rows,

@@ -42,7 +42,7 @@ class CudaSurvey final : public DeviceSurvey {
   CudaSurvey(const Rows& rows, const DeviceAllocator& allocator, std::int64_t budget,
              std::function<void(std::int64_t)> poll)
       : features_(rows.features()),
-        ordinal_(device_holding(rows.view()->data, "the rows")),
+        ordinal_(gpu_holding(*rows.view())),
         poll_(std::move(poll)),
         chunk_rows_(
             std::clamp<std::int64_t>(most_chunk_bytes / (rows.row_bytes() + 28), 1, rows.count())) {

@@ -201,10 +201,13 @@ TEST_F(SeveralGpus, RowsOnAGpuAreWorkedOnThere) {
   ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
   CallerMemory memory;
   const float* const rows = memory.upload(std::vector<float>(x.values.begin(), x.values.end()));
-  const Result result = fit(
-      DeviceMatrixView<float>{rows, x.rows(), x.features, x.features, 1, memory.stream()}, options);
+  const DeviceMatrixView<float> view{rows, x.rows(), x.features, x.features, 1, memory.stream()};
+  const Result result = fit(view, options);
   EXPECT_TRUE(same_fit(result, expected));
   EXPECT_EQ(result.report.plan.device, Device::cuda(1));
+
+  choose_devices("cuda:0,2", options.execution);
+  EXPECT_TRUE(fails_with<InvalidArgument>([&] { fit(view, options); }, {"on GPU 1", "listed"}));
 }
 
 TEST_F(SeveralGpus, BadListsAreNamed) {
