@@ -101,6 +101,48 @@ def test_columns_can_be_chosen(form, tmp_path):
         KMeans(1).fit(Files(file, ["a", "z"]))
 
 
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+def test_typed_text_is_left_out(form, tmp_path):
+    frame = pd.DataFrame(X, columns=NAMES).assign(town="Ely", kind=pd.Categorical(["a"] * len(X)))
+    getattr(frame, f"to_{form}")(tmp_path / f"x.{form}")
+    assert list(assert_same_fit(tmp_path / f"x.{form}", X).feature_names_in_) == NAMES
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1,2\n   \n3,4\n",
+        "a,b,,\n1,2,,\n3,4,,\n",
+        "a,b\n1,2\n3,4\n,\n , \n",
+        "town,a,unused,b\nEly,1,,2\nKöln,3,,4\n",
+    ],
+)
+def test_csv_as_spreadsheets_save_it(text, tmp_path):
+    (tmp_path / "x.csv").write_text(text, "utf-8")
+    fitted = KMeans(1).fit(tmp_path / "x.csv")
+    assert fitted.cluster_centers_.tolist() == [[2, 3]]
+    assert list(fitted.feature_names_in_) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n,\n3,4\n", "row 1 .* 'a' is ''"),
+        ("a,b\n1,$2\n", "'b' is '\\$2'"),
+        ("a,b\n1,true\n", "'b' is 'true'"),
+        ("a,b\n1,１\n", "'１'"),  # noqa: RUF001
+        ("a,b\nx,y\n", "no column holds"),
+        pytest.param(
+            "a,b\n" + "1,NA\n" * 300_000 + "1,2\n", "'b' starts as text.* row 300000", id="late"
+        ),
+    ],
+)
+def test_what_may_be_numbers_is_not_left_out(text, message, tmp_path):
+    (tmp_path / "x.csv").write_text(text, "utf-8")
+    with pytest.raises(BadInput, match=message):
+        KMeans(1).fit(tmp_path / "x.csv")
+
+
 def test_a_choice_that_cannot_be_met(tmp_path):
     parquet.write_table(embeddings(X), tmp_path / "x.parquet")
     np.save(tmp_path / "x.npy", X)
@@ -205,7 +247,7 @@ def columns(**values):
         ({"a.fvecs": b""}, "no whole number"),
         ({"a.parquet": b"PAR1 and no more"}, r"a\.parquet' cannot be read"),
         ({"a.parquet": columns(a=[1.0, None])}, r"a\.parquet': row 1 .* 'a' is missing"),
-        ({"a.parquet": columns(a=[1], town=["x"])}, "'town' is of type string"),
+        ({"a.parquet": columns(a=[1], b=["1.5"])}, "'b' is of type string"),
         ({"a.parquet": columns(a=[1], user_id=[7])}, r"'user_id' seems to name.*Files"),
         ({"a.parquet": columns(a=[[1]], b=[[2]])}, "all hold lists"),
         ({"a.parquet": columns(e=[[1], [2], [3, 4]])}, r"row 2 .* 'e' has a list of 2"),

@@ -4,7 +4,6 @@ They cannot be read at any row, as seeding and mini-batches need. So they are de
 at a time, into a temporary file, which is mapped.
 """
 
-import csv
 import io
 import os
 import re
@@ -17,7 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import LARGEST_EXACT_INTEGER, from_array, stored_type, too_wide
+from ._arrays import from_array, stored_type
+from ._csv import as_numbers, text_batches
 from ._errors import BadInput, IoError
 from ._native import Rows, spills_to_memory
 from ._tables import arrow_column, arrow_lists, element_names, is_arrow_list
@@ -28,6 +28,7 @@ _PARQUET = re.compile(r".*\.(parquet|pq)", re.IGNORECASE)
 _ARROW = re.compile(r".*\.(arrow|feather)", re.IGNORECASE)
 _CSV = re.compile(r".*\.(?i:csv|tsv)(\.(gz|bz2|lz4|zst))?")
 _ROW_NAMES = re.compile(r"|Unnamed: 0|(?i:id|index|.*[_ ]id)|.*[a-z](Id|ID)")
+_MEASURE = r"\pN|^\s*(?i:true|false)\s*$"
 _BATCH_VALUES = 2**19
 _CHOOSE = "To choose the columns, pass tilemeans.Files(path, columns=[...])"
 
@@ -45,27 +46,63 @@ def _checked_choice(schema: Any, chosen: list[str]) -> list[str]:
     return chosen
 
 
-def _features_of(schema: Any, chosen: list[str] | None) -> list[str]:
-    """A column of lists is clustered alone, as by kmeans-cli. Otherwise all but an index are."""
+def _columns_to_read(schema: Any, chosen: list[str] | None) -> list[str]:
+    """A column of lists is clustered alone, as by kmeans-cli. Otherwise all but an index may be."""
     if chosen is not None:
         return _checked_choice(schema, chosen)
     lists = [field.name for field in schema if is_arrow_list(field.type)]
     if len(lists) > 1:
         raise BadInput(f"the columns {lists} all hold lists")
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    names = lists or [name for name in schema.names if name not in index]
-    if not names or len(set(names)) < len(names):
+    return _distinct(lists or [name for name in schema.names if name not in index])
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
         raise BadInput(f"the columns must have distinct names, but are {names}")
-    for name in () if lists else filter(_ROW_NAMES.fullmatch, names):
-        raise BadInput(f"column {name!r} seems to name the rows, not to measure them")
     return names
+
+
+def _first_measure(column: Any) -> int:
+    """The first row that may be meant as a number, or -1 in a column of mere text."""
+    from pyarrow import compute, types
+
+    cells = column.dictionary_decode() if types.is_dictionary(column.type) else column
+    if not (types.is_string(cells.type) or types.is_large_string(cells.type)):
+        return 0
+    return int(compute.index(compute.match_substring_regex(cells, _MEASURE), True).as_py())
+
+
+def _check_features(schema: Any) -> None:
+    if not _distinct(schema.names):
+        raise BadInput("no column holds numbers")
+    for field in schema:
+        if _ROW_NAMES.fullmatch(field.name) and not is_arrow_list(field.type):
+            raise BadInput(f"column {field.name!r} seems to name the rows, not to measure them")
+
+
+def _without_text(batches: Iterator[Any]) -> Iterator[Any]:
+    kept: list[int] = []
+    first_row = 0
+    for batch in filter(len, batches):
+        if not kept:
+            kept = [i for i, column in enumerate(batch.columns) if _first_measure(column) >= 0]
+            _check_features(batch.select(kept).schema)
+        for index in sorted({*range(batch.num_columns)} - {*kept}):
+            if (row := _first_measure(batch[index])) >= 0:
+                raise BadInput(
+                    f"column {batch.schema.names[index]!r} starts as text, but has a number in "
+                    f"row {first_row + row} (counted from 0)"
+                )
+        yield batch.select(kept)
+        first_row += len(batch)
 
 
 def _parquet_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as reader:
-        names = _features_of(reader.schema_arrow, chosen)
+        names = _columns_to_read(reader.schema_arrow, chosen)
         # One reader for all row groups would keep the buffers of each.
         for index in range(reader.num_row_groups):
             group = reader.metadata.row_group(index)
@@ -82,82 +119,23 @@ def _arrow_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
         is_stream = source.read(6) != b"ARROW1"
         source.seek(0)
         reader = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(source)
-        names = _features_of(reader.schema, chosen)
+        names = _columns_to_read(reader.schema, chosen)
         batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
         for batch in batches:
             yield batch.select(names)
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _is_header(cells: list[str]) -> bool:
-    numbers = sum(map(_is_number, cells))
-    start = int(cells[0]) if cells[0].isdecimal() else -1
-    counts_up = len(cells) > 1 and cells == [str(start + i) for i in range(len(cells))]
-    # pandas numbers nameless columns, and years name some.
-    if 0 < numbers < len(cells) or (counts_up and (start == 0 or 1800 < start < 2200)):
-        raise ValueError("its first line may be names or values; read it with pandas or pyarrow")
-    return numbers == 0
-
-
-def _parse_numbers(name: str, cells: Any, first_row: int) -> Any:
-    from pyarrow import ArrowInvalid, compute
-
-    cells = compute.utf8_trim_whitespace(cells)
-    try:
-        numbers = cells.cast("float64")
-    except ArrowInvalid as error:
-        for row, cell in enumerate(cells.to_pylist(), first_row):
-            if not _is_number(cell):
-                raise BadInput(
-                    f"row {row} (counted from 0) of column {name!r} is {cell!r}, not a number"
-                ) from error
-        raise
-    is_large = compute.greater_equal(compute.abs(numbers), float(LARGEST_EXACT_INTEGER))
-    for cell in cells.filter(is_large).to_pylist():
-        if cell.lstrip("+-").isdecimal() and abs(int(cell)) > LARGEST_EXACT_INTEGER:
-            raise too_wide(name, cell)
-    return numbers
-
-
 def _csv_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
-    import pyarrow
-    import pyarrow.csv
-
-    with io.TextIOWrapper(pyarrow.input_stream(file), "utf-8-sig") as text:
-        line = text.readline()
-    if not line.strip():
-        raise ValueError("its first line is empty")
-    delimiter = next((mark for mark in "\t;" if mark in line), ",")
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
-    has_header = _is_header(cells)
-    names = cells if has_header else [str(index) for index in range(len(cells))]
-    # Types that were guessed from the first block could not hold a later one.
-    schema = pyarrow.schema([(name, pyarrow.string()) for name in names])
-    features = _features_of(schema, chosen)
-    first_row = 0
-    for batch in pyarrow.csv.open_csv(
-        file,
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=int(has_header)),
-        pyarrow.csv.ParseOptions(delimiter=delimiter),
-        pyarrow.csv.ConvertOptions(column_types=schema, include_columns=features),
-    ):
-        numbers = [_parse_numbers(name, batch[name], first_row) for name in features]
-        yield pyarrow.record_batch(numbers, features)
-        first_row += len(batch)
+    for batch in text_batches(file):
+        yield batch if chosen is None else batch.select(_checked_choice(batch.schema, chosen))
 
 
 def _batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
-    if _PARQUET.fullmatch(file.name):
-        yield from _parquet_batches(file, chosen)
-    else:
-        yield from (_arrow_batches if _ARROW.fullmatch(file.name) else _csv_batches)(file, chosen)
+    is_csv = _CSV.fullmatch(file.name)
+    read = _parquet_batches if _PARQUET.fullmatch(file.name) else _arrow_batches
+    batches = (_csv_batches if is_csv else read)(file, chosen)
+    features = _without_text(batches) if chosen is None else batches
+    return as_numbers(features) if is_csv else features
 
 
 def _spill_folder(spill_dir: _Path | None) -> _Path:
