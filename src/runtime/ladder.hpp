@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -113,7 +114,7 @@ class Ladder {
   bool rows_are_swapped_ = false;
   bool is_replaying_ = false;
   bool is_torn_ = false;
-  int interruptions_ = 0;  ///< Since work last got anywhere.
+  std::atomic<int> interruptions_ = 0;  ///< Since work last got anywhere. Each GPU's thread adds.
 };
 
 }  // namespace tilemeans::detail

@@ -20,6 +20,14 @@ bool is_small(const Job& job, std::int64_t rows) {
   return saturating_product(pass, job.task == Task::label ? 1 : 16) < std::int64_t{1} << 33;
 }
 
+/// Null if the error is not that of one of several GPUs in the plan.
+const SharePlan* share_named_by(const Error& error, const WholePlan& plan) {
+  const auto named = std::ranges::find_if(plan.shares, [&](const SharePlan& share) {
+    return share.gpu.summary.device.ordinal == error.call().device;
+  });
+  return named != plan.shares.end() ? &*named : nullptr;
+}
+
 }  // namespace
 
 // A rank cannot replay alone, so with ranks every step leaves its outcome on the host.
@@ -212,11 +220,8 @@ void Placement::survive(const OutOfMemory& error, ArraysGo arrays) {
 
 /// One of several GPUs that runs out of memory gets half as much, and so fewer rows or none.
 bool Placement::shrink_share(const OutOfMemory& error) {
-  if (error.kind() != ErrorKind::device_out_of_memory || !several_) return false;
-  const auto full = std::ranges::find_if(plan_.shares, [&](const SharePlan& share) {
-    return share.gpu.summary.device.ordinal == error.call().device;
-  });
-  if (full == plan_.shares.end()) return false;
+  const SharePlan* const full = share_named_by(error, plan_);
+  if (error.kind() != ErrorKind::device_out_of_memory || full == nullptr) return false;
   const auto earlier = ceilings_.of_member.find(full->member);
   // A GPU that was given nothing is in a plan only if it is the best there is.
   if (earlier != ceilings_.of_member.end() && earlier->second == 0) return false;
@@ -249,7 +254,9 @@ void Placement::lower_ceiling(const OutOfMemory& error) {
 
 /// Called while `error` is being handled. The GPU is never used again.
 void Placement::leave_gpu(const Error& error) {
-  if (several_ && several_->give_up(error))
+  // One that has no share failed as the holder of an output, which the others cannot make good.
+  const SharePlan* const share = share_named_by(error, plan_);
+  if (several_ && share != nullptr && several_->give_up(share->gpu.summary.device, error))
     return replan(ArraysGo::anywhere, error.kind(), error.what());
   const bool rows_are_lost = call_.rows.on_device() && error.kind() == ErrorKind::device_fault;
   if (!gpu_ || !may_leave_gpu() || rows_are_lost) throw;

@@ -19,7 +19,7 @@ SeveralGpus::SeveralGpus(Call& call) : call_(call) {
                         call.device_bytes);
       });
     } catch (const Error& error) {
-      if (!give_up(error)) throw;
+      if (!give_up(member.device, error)) throw;
     }
   }
   if (call.execution.monitor.on_sample)
@@ -27,15 +27,11 @@ SeveralGpus::SeveralGpus(Call& call) : call_(call) {
         std::ranges::find(members_, false, &Member::has_failed)->gpu->pci_bus_id());
 }
 
-bool SeveralGpus::give_up(const Error& error) {
-  const auto is_named = [&](const Member& member) {
-    return member.device.ordinal == error.call().device;
-  };
+bool SeveralGpus::give_up(Device device, const Error& error) {
   const auto is_left = [&](const Member& member) {
-    return !member.has_failed && !is_named(member);
+    return !member.has_failed && member.device != device;
   };
-  if (std::ranges::none_of(members_, is_named) || std::ranges::none_of(members_, is_left))
-    return false;
+  if (std::ranges::none_of(members_, is_left)) return false;
   for (Member& member : members_) member.has_failed = !is_left(member);
   call_.warn(std::string("the other GPUs take over: ") + error.what());
   return true;
@@ -62,7 +58,7 @@ std::vector<SeveralGpus::Room> SeveralGpus::measure_rooms(const Budgets& wished)
           {index, std::min({wished.device, free / call_.tuning.shares_per_gpu,
                             ceiling != wished.of_member.end() ? ceiling->second : free})});
     } catch (const Error& error) {
-      if (!give_up(error)) throw;
+      if (!give_up(member.device, error)) throw;
     }
   }
   std::ranges::sort(rooms, {},

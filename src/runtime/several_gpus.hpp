@@ -25,8 +25,8 @@ class SeveralGpus {
                                   const WholePlan& plan);
   void release() noexcept;
 
-  /// Leaves out the GPU that `error` names. False if it names none, or the last.
-  bool give_up(const Error& error);
+  /// Leaves out a GPU because of `error`. False if it is the last.
+  bool give_up(Device device, const Error& error);
 
  private:
   struct Member {

@@ -53,6 +53,7 @@ struct Machine {
   int module_load_failures = 0;   ///< At a kernel's first use.
   int module_load_error = 2;      ///< 209 stands for a card that no code was built for.
 
+  int lost_device = -1;  ///< Questions about this one fail, as when it has fallen off the bus.
   int driver_error = 0;  ///< What every call returns: 35 for no driver, 100 for no device.
   bool driver_symbols_missing = false;  ///< No driver entry point is found.
   bool cublas_missing = false;

@@ -127,9 +127,13 @@ void CudaPasses::sum_clusters(Centroids centroids, const ClusterSums& sums, Pass
 }
 
 void CudaPasses::label(Centroids centroids, const LabelOutputs& outputs) {
-  if (!outputs.sizes.empty() && device_.sizes == nullptr) return Passes::label(centroids, outputs);
-  const InPass pass(*this);
   const DeviceLabels& device_labels = outputs.device_labels;
+  const bool go_to_another_gpu =
+      device_labels.data != nullptr && !job_.serves &&
+      device_holding(device_labels.data, "the labels") != session_.spec.ordinal;
+  if (go_to_another_gpu || (!outputs.sizes.empty() && device_.sizes == nullptr))
+    return Passes::label(centroids, outputs);
+  const InPass pass(*this);
   if (device_labels.data != nullptr) {
     require_on_device(device_labels.data, session_.spec.ordinal, "the labels");
     caller_ready_.order(device_labels.stream, stream_);

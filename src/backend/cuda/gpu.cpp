@@ -27,10 +27,21 @@ int device_count() {
   return count;
 }
 
+/// For a call about a GPU that need not be the current one.
+void check_about(int ordinal, cudaError_t status, const char* call) {
+  if (status != cudaSuccess) throw_cuda_error(status, {.name = call, .device = ordinal});
+}
+
 int attribute(cudaDeviceAttr which, int ordinal) {
   int value = 0;
-  check(cudaDeviceGetAttribute(&value, which, ordinal), "cudaDeviceGetAttribute");
+  check_about(ordinal, cudaDeviceGetAttribute(&value, which, ordinal), "cudaDeviceGetAttribute");
   return value;
+}
+
+cudaDeviceProp properties_of(int ordinal) {
+  cudaDeviceProp properties{};
+  check_about(ordinal, cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties");
+  return properties;
 }
 
 struct MemoryInfo {
@@ -57,8 +68,7 @@ void fit_buffer(std::optional<Buffer>& buffer, std::int64_t needed, std::int64_t
 }
 
 std::string identity_of(int ordinal) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties");
+  const cudaDeviceProp properties = properties_of(ordinal);
   return {std::begin(properties.uuid.bytes), std::end(properties.uuid.bytes)};
 }
 
@@ -246,9 +256,7 @@ bool bus_has_nvidia_card() {
 DeviceInfo describe_gpu(int ordinal) {
   DeviceInfo info{.device = Device::cuda(ordinal)};
   try {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties");
-    info.name = properties.name;
+    info.name = properties_of(ordinal).name;
     const MemoryInfo memory = memory_info(ordinal);
     info.free_bytes = memory.free;
     info.total_bytes = memory.total;

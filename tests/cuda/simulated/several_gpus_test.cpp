@@ -180,6 +180,34 @@ TEST_F(SeveralGpus, LeaveOutOneThatIsFullOrDoesNotStart) {
   }
 }
 
+TEST_F(SeveralGpus, LeaveOutOneThatAnswersNoQuestions) {
+  const Result result = run({.devices = 2, .lost_device = 1});
+  EXPECT_TRUE(same_fit(result, on_cpu()));
+  EXPECT_EQ(result.report.plan.device, Device::cuda(0));
+  EXPECT_TRUE(result.report.warnings.at(0).find("GPU 1") != std::string::npos);
+}
+
+TEST_F(SeveralGpus, WriteLabelsToOneThatHasNoShare) {
+  const Result expected = on_cpu();
+  options.execution = all_of(unequal(2));
+  options.execution.host_memory = plan_fit(x.input(), options).minimum_host_bytes;
+  CallerMemory memory;
+  std::int32_t* const labels = memory.upload(std::vector<std::int32_t>(x.rows()));
+  options.device_labels = {labels, x.rows(), memory.stream()};
+  EXPECT_EQ(fit(x.input(), options).report.plan.device, Device::cuda(1));
+  EXPECT_EQ(memory.download(labels, x.rows()), expected.labels);
+}
+
+TEST_F(SeveralGpus, TheDeathOfTheOneThatTakesTheLabelsEndsTheCall) {
+  sim::Machine machine = unequal(3);
+  machine.fault_at_launch = 1;
+  options.execution = all_of(machine);
+  CallerMemory memory;
+  options.device_labels = {memory.upload(std::vector<std::int32_t>(x.rows())), x.rows(),
+                           memory.stream()};
+  EXPECT_TRUE(fails_with<DeviceFault>([&] { fit(x.input(), options); }, {"GPU 0"}));
+}
+
 TEST_F(SeveralGpus, KeepToAnyHostBudgetFromTheMinimumUp) {
   const Result expected = on_cpu();
   options.execution = all_of(unequal(4));

@@ -26,7 +26,8 @@ ErrorText describe(cudaError_t error) {
 
 cudaError_t ask_device(int device, const std::function<cudaError_t()>& body) {
   return call(Needs::driver, [&] {
-    return device >= 0 && device < state().machine.devices ? body() : cudaErrorInvalidDevice;
+    if (device < 0 || device >= state().machine.devices) return cudaErrorInvalidDevice;
+    return device == state().machine.lost_device ? cudaErrorUnknown : body();
   });
 }
 
