@@ -1,7 +1,6 @@
 #include "src/backend/split_passes.hpp"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <exception>
 #include <mutex>
@@ -86,12 +85,9 @@ void SplitPasses::side_by_side(const std::function<void(Share&)>& work) {
   const std::int64_t count = std::ssize(shares_);
   std::atomic<std::int64_t> begun = 0;
   std::atomic<std::int64_t> ended = 0;
-  // That of the calling thread goes first, since it may come from a callback.
-  std::array<std::exception_ptr, 2> failures;
-  std::mutex failing;
-  drivers_.run(count, static_cast<int>(count), [&](std::int64_t index, int worker) {
+  std::exception_ptr callers_failure;
+  const auto drive = [&](std::int64_t index, int worker) {
     ++begun;
-    if (has_failed_) return;
     try {
       work(shares_[index]);
       ++ended;
@@ -102,13 +98,16 @@ void SplitPasses::side_by_side(const std::function<void(Share&)>& work) {
       // Ignored: that share's exception is the one to act on.
     } catch (...) {
       has_failed_ = true;
-      const std::scoped_lock lock(failing);
-      std::exception_ptr& first = failures[worker == 0 ? 0 : 1];
-      if (!first) first = std::current_exception();
+      if (worker == 0) callers_failure = std::current_exception();
+      throw;
     }
-  });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
+  };
+  try {
+    drivers_.run(count, static_cast<int>(count), drive);
+  } catch (...) {
+    // That of the calling thread goes first, since it may come from a callback.
+    if (callers_failure) std::rethrow_exception(callers_failure);
+    throw;
   }
   if (auto& race = shares_.front().race; !race.empty() && context().report_race)
     context().report_race(std::exchange(race, {}));
