@@ -126,8 +126,10 @@ def _arrow_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
 
 
 def _csv_batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
-    for batch in text_batches(file):
-        yield batch if chosen is None else batch.select(_checked_choice(batch.schema, chosen))
+    for index, batch in enumerate(text_batches(file)):
+        if index == 0 and chosen is not None:
+            _checked_choice(batch.schema, chosen)
+        yield batch if chosen is None else batch.select(chosen)
 
 
 def _batches(file: Path, chosen: list[str] | None) -> Iterator[Any]:
